@@ -1,0 +1,1 @@
+"""From an inventory to findings, one file per subject."""

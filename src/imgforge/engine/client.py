@@ -1,0 +1,196 @@
+"""The connection to the engine, and its images."""
+
+import json
+import os
+import tarfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import docker
+import docker.errors
+import requests
+import urllib3
+
+from imgforge.engine.streams import reader
+from imgforge.model.errors import ServiceError
+from imgforge.model.progress import SILENT, Progress
+from imgforge.model.reference import DIGEST, Reference
+
+# How long the engine may stay silent. It is, for minutes, while it prepares to save a large image.
+DEFAULT_TIMEOUT = 1800
+CONNECT_TIMEOUT = 20
+_FAILURES = (
+    docker.errors.DockerException,
+    requests.RequestException,
+    urllib3.exceptions.HTTPError,
+    ConnectionError,
+    TimeoutError,
+)
+
+
+@dataclass(frozen=True)
+class ImageInfo:
+    """What the engine knows of a local image. `id` is not always the config digest."""
+
+    id: str
+    platform: str
+    env: Mapping[str, str]
+    labels: Mapping[str, str]
+    entrypoint: tuple[str, ...]
+    user: str
+    layers: tuple[str, ...]
+    size: int
+    repo_digests: tuple[str, ...]
+
+
+@contextmanager
+def engine_errors(doing: str) -> Iterator[None]:
+    """Turns whatever the SDK raises into an error that says what was being done."""
+    try:
+        yield
+    except _FAILURES as error:
+        cause = getattr(error, "explanation", None) or error
+        raise ServiceError(f"the container engine failed to {doing}", cause=str(cause)) from error
+
+
+class Engine:
+    """A running engine, found as the `docker` command finds it."""
+
+    def __init__(self, api: docker.APIClient, host: str | None) -> None:
+        self.api = api
+        self.host = host
+        self._config_digests: dict[str, str] = {}
+
+    @classmethod
+    def connect(cls) -> "Engine":
+        try:
+            host = os.environ.get("DOCKER_HOST") or _context_host()
+            settings = docker.utils.kwargs_from_env({**os.environ, "DOCKER_HOST": host or ""})
+            api = docker.APIClient(timeout=CONNECT_TIMEOUT, use_ssh_client=True, **settings)
+        except _FAILURES as error:
+            raise ServiceError(
+                "no container engine answers",
+                cause=str(error),
+                fix="start Docker 20.10 or later, or point DOCKER_HOST at it",
+            ) from error
+        api.timeout = DEFAULT_TIMEOUT
+        return cls(api, host)
+
+    @cached_property
+    def _info(self) -> Mapping[str, Any]:
+        with engine_errors("describe itself"):
+            return dict(self.api.info())
+
+    @cached_property
+    def platform(self) -> str:
+        with engine_errors("give its version"):
+            return f"linux/{self.api.version()['Arch']}"
+
+    def inspect(self, image: str) -> ImageInfo | None:
+        """The local image of that name or ID, if there is one."""
+        with engine_errors(f"inspect {image}"):
+            try:
+                data = self.api.inspect_image(image)
+            except docker.errors.NotFound:
+                return None
+        config = data.get("Config") or {}
+        return ImageInfo(
+            id=data["Id"],
+            platform=f"{data['Os']}/{data['Architecture']}",
+            env=dict(entry.partition("=")[::2] for entry in config.get("Env") or ()),
+            labels=config.get("Labels") or {},
+            entrypoint=tuple(config.get("Entrypoint") or ()),
+            user=config.get("User") or "",
+            layers=tuple(data["RootFS"].get("Layers") or ()),
+            size=data["Size"],
+            repo_digests=tuple(data.get("RepoDigests") or ()),
+        )
+
+    def config_digest(self, image: ImageInfo) -> str:
+        """Docker's classic store names an image by this; containerd's names it by a manifest."""
+        if "io.containerd.snapshotter" not in str(self._info.get("DriverStatus")):
+            return image.id
+        if image.id not in self._config_digests:
+            self._config_digests[image.id] = self._saved_config_digest(image.id)
+        return self._config_digests[image.id]
+
+    def _saved_config_digest(self, image: str) -> str:
+        with self.save(image) as archive:
+            for member in archive:
+                if member.name == "manifest.json" and (file := archive.extractfile(member)):
+                    name: str = json.load(file)[0]["Config"]
+                    return "sha256:" + name.rpartition("/")[2].removesuffix(".json")
+        raise ServiceError(f"the engine's archive of {image} has no manifest")
+
+    @contextmanager
+    def save(self, image: str) -> Iterator[tarfile.TarFile]:
+        """The image as `docker save` writes it, to be read once from start to end."""
+        with (
+            engine_errors(f"save {image}"),
+            tarfile.open(fileobj=reader(self.api.get_image(image)), mode="r|") as archive,
+        ):
+            yield archive
+
+    def tag(self, image: str, name: Reference) -> None:
+        with engine_errors(f"tag {name}"):
+            self.api.tag(image, name.repository, name.tag, force=True)
+
+    def remove(self, image: str) -> None:
+        """Removes a name, and the image with its last one. An absent image is no error."""
+        with engine_errors(f"remove {image}"):
+            try:
+                self.api.remove_image(image)
+            except docker.errors.NotFound:
+                return
+
+    def pull(self, name: Reference, platform: str | None, progress: Progress = SILENT) -> str:
+        """Returns the digest that the registry served."""
+        with engine_errors(f"pull {name}"):
+            events = self.api.pull(
+                name.repository,
+                name.digest or name.tag or "latest",
+                stream=True,
+                decode=True,
+                platform=platform,
+            )
+            return _follow(events, f"pull {name}", progress)
+
+    def push(self, name: Reference, progress: Progress = SILENT) -> str:
+        """Returns the digest of the manifest that the engine says it wrote."""
+        with engine_errors(f"push {name}"):
+            events = self.api.push(name.repository, name.tag, stream=True, decode=True)
+            return _follow(events, f"push {name}", progress)
+
+
+def _context_host() -> str | None:
+    context = docker.ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
+    return str(context.Host) if context and context.Name != "default" else None
+
+
+def _follow(events: Iterable[Mapping[str, Any]], doing: str, progress: Progress) -> str:
+    """Reads a transfer to its end. The engine answers 200 and reports failure only in here."""
+    digest = None
+    sent: dict[str, int] = {}
+    with progress.transfer(doing, None) as advance:
+        for event in events:
+            if error := event.get("error") or event.get("errorDetail", {}).get("message"):
+                raise ServiceError(f"could not {doing}", cause=error, fix=_transfer_fix(error))
+            status = event.get("status", "")
+            current = (event.get("progressDetail") or {}).get("current")
+            if current and status in ("Pushing", "Downloading"):
+                advance(max(0, current - sent.get(event["id"], 0)))
+                sent[event["id"]] = current
+            if "digest: " in status.lower() and (found := DIGEST.search(status)):
+                digest = found.group()
+    if digest is None:
+        raise ServiceError(f"could not {doing}", cause="the engine ended without giving a digest")
+    return digest
+
+
+def _transfer_fix(error: str) -> str:
+    if any(word in error.lower() for word in ("unauthorized", "denied", "auth")):
+        return "run `docker login` for that registry, with an account that has access"
+    return "check the registry's address and that the engine can reach it, then run again"

@@ -1,0 +1,171 @@
+"""One command in one container, with a time limit, and nothing left behind."""
+
+import io
+import tarfile
+import tempfile
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+import docker.errors
+
+from imgforge.engine.client import Engine, engine_errors
+from imgforge.engine.streams import reader
+
+# An anonymous volume: unlike a bind mount it reaches a remote engine, and unlike the root file
+# system it stays writable in a read-only container.
+EXCHANGE = "/.imgforge"
+RESULTS = f"{EXCHANGE}/out"
+OWNER_LABEL = "dev.imgforge.container"
+OUTPUT_LIMIT = 1 << 20
+RESULT_LIMIT = 256 << 20
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to run. `files` maps absolute paths in the container to bytes, or to a host path."""
+
+    image: str
+    command: Sequence[str]
+    timeout: float
+    files: Mapping[str, bytes | Path] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    entrypoint: bool = False  # whether to go through the image's own
+    network: bool = False  # the host's, or none
+    user: str | None = None
+    workdir: str | None = None
+    read_only: bool = False
+    tmpfs: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`results` holds the files that the command left under RESULTS, by relative path."""
+
+    exit_code: int | None  # None: it ran out of time
+    output: str  # the end of stdout and stderr together
+    results: Mapping[str, bytes]
+
+    def tail(self, lines: int = 15) -> str:
+        return "\n".join(self.output.strip().splitlines()[-lines:])
+
+
+def run(engine: Engine, job: Job) -> Outcome:
+    """A command that cannot start, such as one that the image lacks, gives exit code 127."""
+    with engine_errors(f"run a container of {job.image}"):
+        container = _create(engine, job)
+        try:
+            _put(engine, container, job.files)
+            return _start(engine, container, job.timeout)
+        finally:
+            with suppress(docker.errors.NotFound):
+                engine.api.remove_container(container, v=True, force=True)
+
+
+def _create(engine: Engine, job: Job) -> str:
+    host_config = engine.api.create_host_config(
+        network_mode="host" if job.network else "none",
+        read_only=job.read_only,
+        tmpfs=dict.fromkeys(job.tmpfs, "rw,exec,mode=1777"),
+        security_opt=["no-new-privileges"],
+        shm_size="1g",
+    )
+    created = engine.api.create_container(
+        job.image,
+        command=list(job.command if job.entrypoint else job.command[1:]),
+        entrypoint=None if job.entrypoint else [job.command[0]],
+        # With no network no other name resolves, and torchrun waits for ever on its own.
+        hostname=None if job.network else "localhost",
+        environment=dict(job.env),
+        user=job.user,
+        working_dir=job.workdir,
+        volumes=[EXCHANGE],
+        labels={OWNER_LABEL: "1"},
+        host_config=host_config,
+        use_config_proxy=job.network,
+    )
+    return str(created["Id"])
+
+
+def _put(engine: Engine, container: str, files: Mapping[str, bytes | Path]) -> None:
+    inside = {name: item for name, item in files.items() if name.startswith(f"{EXCHANGE}/")}
+    outside = {name: item for name, item in files.items() if name not in inside}
+    for root, items in ((EXCHANGE, inside), ("/", outside)):
+        if root == "/" and not items:
+            continue
+        with tempfile.TemporaryFile() as spool:
+            with tarfile.open(fileobj=spool, mode="w", dereference=True) as archive:
+                if root == EXCHANGE:
+                    results = tarfile.TarInfo("out")
+                    results.type, results.mode = tarfile.DIRTYPE, 0o777
+                    archive.addfile(results)
+                for name, item in items.items():
+                    _add(archive, str(PurePosixPath(name).relative_to(root)), item)
+            spool.seek(0)
+            engine.api.put_archive(container, root, spool)
+
+
+def _add(archive: tarfile.TarFile, name: str, item: bytes | Path) -> None:
+    if isinstance(item, Path):
+        archive.add(item, name, filter=_readable)
+    else:
+        member = tarfile.TarInfo(name)
+        member.size, member.mode = len(item), 0o644
+        archive.addfile(member, io.BytesIO(item))
+
+
+def _readable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    if member.name.endswith("__pycache__"):
+        return None
+    member.uid = member.gid = 0
+    member.mode = 0o755 if member.mode & 0o100 else 0o644
+    return member
+
+
+def _start(engine: Engine, container: str, timeout: float) -> Outcome:
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        with suppress(docker.errors.APIError):  # it ended by itself at this moment
+            engine.api.kill(container)
+
+    stream = engine.api.attach(container, stream=True)
+    try:
+        engine.api.start(container)
+    except docker.errors.APIError as error:
+        reason = str(error.explanation)
+        if "exec" not in reason and "chdir" not in reason:
+            raise
+        return Outcome(127, reason, {})
+    timer = threading.Timer(timeout, expire)
+    timer.daemon = True
+    timer.start()
+    try:
+        output = _tail(stream)
+        exit_code = engine.api.wait(container, timeout=int(timeout) + 60)["StatusCode"]
+    finally:
+        timer.cancel()
+    return Outcome(None if expired.is_set() else exit_code, output, _results(engine, container))
+
+
+def _tail(chunks: Iterable[bytes]) -> str:
+    kept = bytearray()
+    for chunk in chunks:
+        kept += chunk
+        del kept[:-OUTPUT_LIMIT]
+    return kept.decode(errors="replace")
+
+
+def _results(engine: Engine, container: str) -> dict[str, bytes]:
+    results = {}
+    room = RESULT_LIMIT
+    chunks, _ = engine.api.get_archive(container, RESULTS)
+    with tarfile.open(fileobj=reader(chunks), mode="r|") as archive:
+        for member in archive:
+            if member.isfile() and member.size <= room and (file := archive.extractfile(member)):
+                results[member.name.partition("/")[2]] = file.read()
+                room -= member.size
+    return results

@@ -1,0 +1,70 @@
+"""One family of errors. Each knows its exit code, and `cli.main` catches them once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in a user's file something was written."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+class ImgforgeError(Exception):
+    """A failure that is shown as a message: what happened, why, and what to do."""
+
+    exit_code = 1
+
+    def __init__(
+        self, message: str, *, cause: str = "", fix: str = "", place: Place | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.cause = cause
+        self.fix = fix
+        self.place = place
+
+    def __str__(self) -> str:
+        lines = [f"{self.place}: {self.message}" if self.place else self.message]
+        lines += [f"  {line}" for line in self.cause.splitlines()]
+        if self.fix:
+            lines.append(f"  fix: {self.fix}")
+        return "\n".join(lines)
+
+
+class ImageError(ImgforgeError):
+    """An image failed to build or verify, or a `--check` found drift."""
+
+    exit_code = 1
+
+
+class InputError(ImgforgeError):
+    """A matrix, lock, option or other input of the user's is wrong."""
+
+    exit_code = 2
+
+
+class InputErrors(InputError):
+    """Several input errors, reported together."""
+
+    def __init__(self, errors: Sequence[InputError]) -> None:
+        super().__init__(f"{len(errors)} errors")
+        self.errors = tuple(errors)
+
+    def __str__(self) -> str:
+        return "\n".join(str(error) for error in self.errors)
+
+
+class ServiceError(ImgforgeError):
+    """The engine, the network or a registry failed."""
+
+    exit_code = 3
+
+
+class GoneError(ServiceError):
+    """Every place that should hold a locked file answered that it does not."""

@@ -1,0 +1,28 @@
+"""What an image is verified against."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from imgforge.model.spec import Cluster, Smoke, Waiver, Workload
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """Taken from a spec and its lock or, for an image built elsewhere, from a profile alone."""
+
+    tag: str
+    cluster: Cluster | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    cublas: str | None = None  # the image's own specifier; the cluster's applies as well
+    rdma: bool = False  # the matrix installs an RDMA stack
+    nccl_plugin: bool = False  # the matrix installs a network plugin
+    plugin_files: tuple[str, ...] = ()  # the libraries that the plugin's package holds
+    pins: Mapping[str, str] = field(default_factory=dict)  # canonical name: version, all locked
+    imports: tuple[str, ...] = ()  # the distributions that the matrix names: these must import
+    overrides: tuple[str, ...] = ()  # names whose version overrides what others ask for
+    provided: Mapping[str, str] = field(default_factory=dict)  # wanted name: the base's name
+    kept: Mapping[str, str] = field(default_factory=dict)  # the base's own packages that must stay
+    workloads: tuple[Workload, ...] = ()
+    smoke: tuple[Smoke, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+    networked_steps: tuple[str, ...] = ()  # the user's steps that ran with a network

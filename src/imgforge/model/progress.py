@@ -1,0 +1,22 @@
+"""How long steps tell the user what they are doing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    """Says nothing. The command line passes a subclass that writes to stderr."""
+
+    def say(self, line: str) -> None:
+        """A line that stays on screen."""
+
+    def detail(self, line: str) -> None:
+        """A line of a tool's live output."""
+
+    @contextmanager
+    def transfer(self, title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+        """Yields a function that any thread may call with a count of further bytes."""
+        yield lambda count: None
+
+
+SILENT = Progress()

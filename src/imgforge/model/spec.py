@@ -1,0 +1,166 @@
+"""What one cell of the matrix asks for, after expansion and validation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from imgforge.model.errors import Place
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where an image will run, and so what "correct" means for it."""
+
+    name: str
+    gpu: str | None = None
+    compute: str | None = None  # the GPU's compute capability, such as "9.0"
+    driver: str | None = None
+    nic: str | None = None  # a verbs provider such as "mlx5", or "none"; None when not stated
+    cuda: str | None = None  # a version specifier
+    cublas: str | None = None  # a version specifier
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Base:
+    """A registry reference, a distribution to bootstrap, or the tag of another cell."""
+
+    kind: Literal["registry", "bootstrap", "image"]
+    name: str
+
+
+@dataclass(frozen=True)
+class Download:
+    """One file from outside: exactly one of `url` and `path` (absolute) is set."""
+
+    url: str | None = None
+    path: Path | None = None
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class Rdma:
+    """Where the RDMA user space comes from. The rest applies to the vendor's stacks only."""
+
+    source: Literal["base", "distro", "doca", "mlnx-ofed"] = "base"
+    version: str | None = None
+    download: Download | None = None  # None: the vendor's own file for the base's distribution
+    install: Literal["packages", "installer"] = "packages"
+    flags: tuple[str, ...] = ()  # for the vendor's installer
+
+
+@dataclass(frozen=True)
+class Index:
+    """A named private index, and the packages (names or globs) that may come only from it."""
+
+    name: str
+    packages: tuple[str, ...]
+    url: str | None = None  # None: the host's configuration supplies it
+
+
+@dataclass(frozen=True)
+class SourceBuild:
+    """A Python package that is compiled in a container of the image being built."""
+
+    name: str
+    git: str | None = None
+    ref: str | None = None
+    path: Path | None = None  # neither `git` nor `path`: the index's source distribution
+    env: Mapping[str, str] = field(default_factory=dict)
+    requires: tuple[str, ...] = ()  # Python requirements of the build alone
+    apt: tuple[str, ...] = ()  # Debian packages of the build alone
+
+
+@dataclass(frozen=True)
+class OwnFile:
+    """A file or folder of the user's, copied into the image."""
+
+    source: Path
+    target: str
+    mode: int | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """A shell step of the user's."""
+
+    run: str
+    network: bool = False
+
+
+@dataclass(frozen=True)
+class Smoke:
+    """A shell command of the user's that must exit 0 in the image. Its check is `smoke.<name>`."""
+
+    name: str
+    run: str
+    timeout: int = 120
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """Accepts a check's failure. `subject` is a glob over the findings' subjects."""
+
+    check: str
+    reason: str
+    subject: str | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A folder that lands in /workspace, with its smoke test. Its check is `workload.<name>`."""
+
+    name: str
+    folder: Path  # on the host; all of it but the manifest is copied
+    workspace: str  # relative to /workspace; "." for the top
+    command: tuple[str, ...]  # the smoke test, run in that directory
+    passes: Literal["loss-falls", "values-match", "exit-zero"] = "exit-zero"
+    timeout: int = 120
+    pip: tuple[str, ...] = ()
+    apt: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ImageSpec:
+    """One image. Python package names that are keys here are in canonical form."""
+
+    tag: str
+    base: Base
+    platform: str = "linux/amd64"
+    native: bool = False  # the matrix said `platform: native`
+    cluster: Cluster | None = None
+    rdma: Rdma = Rdma()
+    nccl_plugin: Download | None = None
+    cublas: str | None = None  # a version specifier
+    apt: tuple[str, ...] = ()  # "name" or "name=version"; includes the workloads'
+    pip: tuple[str, ...] = ()  # PEP 508 requirements; includes the workloads'
+    overrides: tuple[str, ...] = ()  # requirements that replace what any package asks for
+    provided: Mapping[str, str] = field(default_factory=dict)  # wanted name: the base's name
+    resolve_before: str | None = None  # YYYY-MM-DD
+    source_builds: tuple[SourceBuild, ...] = ()
+    indexes: tuple[Index, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)  # the cluster's, then the image's own
+    labels: Mapping[str, str] = field(default_factory=dict)
+    files: tuple[OwnFile, ...] = ()
+    steps: tuple[Step, ...] = ()
+    smoke: tuple[Smoke, ...] = ()
+    workloads: tuple[Workload, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+    name: str = ""  # the entry under `images:`
+    axes: Mapping[str, str] = field(default_factory=dict)
+    places: Mapping[str, Place] = field(default_factory=dict, compare=False)
+
+    def place(self, key: str = "") -> Place | None:
+        """Where a key such as "pip" or "base" was last set, or else where the entry begins."""
+        return self.places.get(key) or self.places.get("")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A whole matrix file."""
+
+    path: Path  # absolute
+    repository: str | None
+    clusters: Mapping[str, Cluster]  # the built-in profiles too
+    images: tuple[ImageSpec, ...]  # in the file's order, but each after the cell it builds on
