@@ -1,0 +1,84 @@
+"""The host's network settings: proxies, trusted CAs and ~/.netrc."""
+
+import netrc
+import os
+import re
+import ssl
+
+import httpx
+
+from imgforge.model.errors import InputError
+
+TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
+_USERINFO = re.compile(r"(?<=://)[^\s]*@(?=[^\s@/]*(?:/|\s|$))")
+_QUERY = re.compile(r"(://[^\s?]*)\?\S*")
+
+
+def redact(text: str) -> str:
+    """The text without its URLs' credentials, or their queries, where signed links keep theirs."""
+    return _USERINFO.sub("", _QUERY.sub(r"\1", _USERINFO.sub("", text)))
+
+
+def trust() -> ssl.SSLContext:
+    """The system's CAs, or those that the usual variables name."""
+    context = ssl.create_default_context()  # OpenSSL itself reads SSL_CERT_FILE and SSL_CERT_DIR
+    for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
+        if path := os.environ.get(variable):
+            try:
+                if os.path.isdir(path):
+                    context.load_verify_locations(capath=path)
+                else:
+                    context.load_verify_locations(cafile=path)
+            except OSError as error:
+                raise InputError(
+                    f"{variable} does not name a bundle of certificates",
+                    cause=f"{path}: {error.strerror}",
+                    fix=f"point {variable} at a PEM file, or unset it",
+                ) from error
+    return context
+
+
+def client(timeout: float, context: ssl.SSLContext, *, proxies: bool = True) -> httpx.Client:
+    try:
+        return httpx.Client(
+            verify=context,
+            timeout=timeout,
+            trust_env=proxies,
+            headers={"User-Agent": "imgforge", "Accept-Encoding": "identity"},
+        )
+    except (ImportError, ValueError, httpx.InvalidURL):
+        # The original message may quote the proxy's password.
+        raise InputError(
+            "the proxy settings cannot be used",
+            fix="set HTTPS_PROXY, HTTP_PROXY and ALL_PROXY to http://host:port, and NO_PROXY to "
+            "a list of hosts; a SOCKS proxy needs the socksio package",
+        ) from None
+
+
+def netrc_login(host: str) -> tuple[str, str] | None:
+    """The entry that names this host. A `default` entry would go to any host, and is not used."""
+    try:
+        entry = netrc.netrc(os.environ.get("NETRC") or os.path.expanduser("~/.netrc"))
+    except OSError:
+        return None
+    except (netrc.NetrcParseError, UnicodeError):
+        raise InputError(
+            "the .netrc file cannot be parsed",
+            fix="write each entry as: machine HOST login NAME password SECRET",
+        ) from None
+    login = entry.hosts.get(host)
+    return (login[0], login[2] or "") if login else None
+
+
+def describe(error: Exception) -> str:
+    text = redact(str(error)) or type(error).__name__
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        return f"{text}; behind a private CA, point SSL_CERT_FILE at a bundle that holds it"
+    return text
+
+
+def is_transient(error: Exception) -> bool:
+    """Whether the same request might work a moment later."""
+    if isinstance(error, httpx.UnsupportedProtocol | httpx.LocalProtocolError):
+        return False
+    return isinstance(error, httpx.TransportError) and "CERTIFICATE_VERIFY" not in str(error)
