@@ -158,10 +158,14 @@ class Engine:
             )
             return _follow(events, f"pull {name}", progress)
 
-    def push(self, name: Reference, progress: Progress = SILENT) -> str:
+    def push(
+        self, name: Reference, progress: Progress = SILENT, auth: dict[str, str] | None = None
+    ) -> str:
         """Returns the digest of the manifest that the engine says it wrote."""
         with engine_errors(f"push {name}"):
-            events = self.api.push(name.repository, name.tag, stream=True, decode=True)
+            events = self.api.push(
+                name.repository, name.tag, stream=True, decode=True, auth_config=auth
+            )
             return _follow(events, f"push {name}", progress)
 
 
