@@ -1,0 +1,18 @@
+"""What every test shares."""
+
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+pytest_plugins = ["tests.standins.fixtures"] * (ROOT / "tests/standins/fixtures.py").exists()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def test_cache():
+    """Keeps downloads from run to run, apart from the user's own. `make clean` removes them."""
+    folder = ROOT / ".test_cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IMGFORGE_CACHE", str(folder))
+        yield folder

@@ -1,0 +1,87 @@
+"""A real engine, and real registries that pytest-docker runs on it."""
+
+import secrets
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from imgforge.engine.client import Engine
+from imgforge.model.reference import Reference
+from tests.services import distribution
+
+
+@pytest.fixture(scope="session")
+def engine():
+    return Engine.connect()
+
+
+@pytest.fixture(scope="session")
+def registry(docker_services, service_settings):
+    """The address of a registry that anyone may push to."""
+    return _ready(docker_services, service_settings["OPEN_ADDRESS"])
+
+
+@pytest.fixture(scope="session")
+def guarded_registry(docker_services, service_settings):
+    """The address of one that asks for `distribution.USER` and `distribution.PASSWORD`."""
+    return _ready(docker_services, service_settings["GUARDED_ADDRESS"])
+
+
+@pytest.fixture
+def repository(registry):
+    return f"{registry}/train-{secrets.token_hex(4)}"
+
+
+@pytest.fixture(scope="session")
+def service_settings(engine):
+    image = Reference("localhost", "imgforge-test-registry", secrets.token_hex(4))
+    distribution.import_image(engine, image)
+    open_address, guarded_address = distribution.free_addresses(2)
+    yield {
+        "REGISTRY_IMAGE": str(image),
+        "OPEN_ADDRESS": open_address,
+        "GUARDED_ADDRESS": guarded_address,
+    }
+    engine.remove(str(image))
+
+
+@pytest.fixture(scope="session")
+def docker_compose_command(engine, service_settings):
+    settings = {**service_settings, **({"DOCKER_HOST": engine.host} if engine.host else {})}
+    return shlex.join(["env", *(f"{k}={v}" for k, v in settings.items()), *_compose()])
+
+
+@pytest.fixture(scope="session")
+def docker_compose_file():
+    return str(distribution.HERE / "compose.yaml")
+
+
+@pytest.fixture(scope="session")
+def docker_compose_project_name():
+    return f"imgforge-test-{secrets.token_hex(4)}"
+
+
+@pytest.fixture(scope="session")
+def docker_setup():
+    return ["up --detach"]  # Compose 1 has no --wait
+
+
+@pytest.fixture(scope="session")
+def docker_cleanup():
+    return ["down --volumes --timeout 1"]
+
+
+def _compose():
+    for command in (["docker", "compose"], ["docker-compose"]):
+        if shutil.which(command[0]):
+            tried = subprocess.run([*command, "version"], capture_output=True, timeout=60)
+            if tried.returncode == 0:
+                return command
+    pytest.fail("Docker Compose is not installed; `make test` provides it")
+
+
+def _ready(services, address):
+    services.wait_until_responsive(lambda: distribution.answers(address), timeout=60, pause=0.1)
+    return address
