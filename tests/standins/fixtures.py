@@ -1,17 +1,43 @@
 """The stand-ins as pytest fixtures. Those that need an engine take it from `engine`."""
 
+from functools import partial
+
 import pytest
 
-from tests.standins import debian
+from tests.standins import debian, ngc, ofed, plugin
 from tests.standins.containers import derive
 from tests.standins.servers import FileServer, WheelIndex
 
-__all__ = ["debian_standin", "derive", "file_server", "wheel_index"]
+__all__ = [
+    "debian_standin",
+    "derive",
+    "file_server",
+    "ngc_standin",
+    "ofed_standin",
+    "plugin_standin",
+    "wheel_index",
+]
 
 
 @pytest.fixture(scope="session")
 def debian_standin(engine):
     return debian.image()
+
+
+@pytest.fixture(scope="session")
+def ngc_standin(debian_standin):
+    return ngc.image(debian_standin)
+
+
+@pytest.fixture(scope="session")
+def ofed_standin(debian_standin):
+    return ofed.tarball(debian_standin)
+
+
+@pytest.fixture(scope="session")
+def plugin_standin(debian_standin):
+    """A function of `versions` and `directory`, both optional, that returns the path of a .deb."""
+    return partial(plugin.package, debian_standin)
 
 
 @pytest.fixture(scope="session")
