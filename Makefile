@@ -1,0 +1,31 @@
+.PHONY: help image test test-all lint stop clean constraints
+
+# These reach the scripts through the environment, so that neither make nor a shell expands them.
+override TAG := $(value TAG)
+override REGISTRY := $(value REGISTRY)
+export TAG REGISTRY
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+image: ## build and verify TAG=...; push it too with REGISTRY=host/repo or REGISTRY=local
+	@scripts/image
+
+test: lint ## lint, then run all but the slow tests
+	@scripts/test -m "not slow"
+
+test-all: lint ## lint, then run every test
+	@scripts/test
+
+lint: ## run ruff, mypy and import-linter
+	@scripts/lint
+
+stop: ## end the private engine and the local registry
+	@scripts/stop
+
+clean: ## stop, then delete their data and the tests' downloads
+	@scripts/stop --delete
+	@rm -rf .test_cache
+
+constraints: ## move the pins in constraints.txt to the newest releases
+	@scripts/constraints
