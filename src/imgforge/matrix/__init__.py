@@ -1,1 +1,7 @@
-"""From matrix.yaml to image specs."""
+"""From a matrix file to validated image specs. Needs no engine and no network."""
+
+from imgforge.matrix.clusters import builtin_clusters
+from imgforge.matrix.loader import load
+from imgforge.matrix.selection import select
+
+__all__ = ["builtin_clusters", "load", "select"]

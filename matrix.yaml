@@ -1,0 +1,62 @@
+# The images of this repository. `imgforge list` expands them; docs/matrix.md explains every key.
+version: 1
+
+clusters:
+  # hccpnv6 is built in. torch 2.3's wheels bring CUDA 12.1, so keep only its cuBLAS floor.
+  hccpnv6-cu121:
+    extends: hccpnv6
+    require: {cuda: null}
+
+images:
+  # Made only of public parts: it builds without pulling an image.
+  debian12-torch2.3:
+    base: {bootstrap: debian12}
+    platform: native
+    cluster: hccpnv6-cu121
+    rdma: {source: distro}
+    pip: [torch==2.3.0, torchvision==0.18.0, numpy==1.26.4]
+    cublas: ">=12.3.4.1" # torch pins 12.1.3.1, which crashes on an H20
+    resolve_before: 2024-07-10
+    workloads: [vit, collectives]
+    when:
+      - match: {platform: linux/arm64}
+        cublas: null
+        waivers:
+          - {check: "cublas.*", reason: &no-cuda torch 2.3.0 has no CUDA build for arm64}
+          - {check: "cuda.*", reason: *no-cuda}
+          - {check: nccl.library, reason: *no-cuda}
+
+  # Tencent Cloud's fabric layer for HCCPNV6. A leading dot: only for `extends`.
+  .hccpnv6-fabric:
+    cluster: hccpnv6
+    cublas: ">=12.3.4.1"
+    rdma:
+      source: mlnx-ofed
+      version: 5.8-2.0.3.0
+      url: https://taco-1251783334.cos.ap-shanghai.myqcloud.com/ofed/MLNX_OFED_LINUX-5.8-2.0.3.0-ubuntu22.04-x86_64.tgz
+      install: installer
+      flags: [--user-space-only, --without-fw-update, --without-ucx-cuda, --force]
+    nccl_plugin:
+      url: https://taco-1251783334.cos.ap-shanghai.myqcloud.com/nccl/plugin/ubuntu22.04/nccl-rdma-sharp-plugins_1.4_amd64.deb
+
+  reference:
+    extends: .hccpnv6-fabric
+    matrix:
+      ngc: [24.03, 23.12]
+    tag: "ngc{{ ngc }}-ofed5.8"
+    base: "nvcr.io/nvidia/pytorch:{{ ngc }}-py3"
+    pip: [deepspeed==0.13.4, accelerate==0.27.2, mmcv==2.1.0, mmengine==0.10.3, mmdet==3.3.0]
+    provided: {opencv-python: opencv} # NGC compiles its own cv2, which the wheel would break
+    workloads: [vit, collectives]
+
+  nemo24.03-ofed5.8:
+    extends: .hccpnv6-fabric
+    base: nvcr.io/nvidia/nemo:24.03.framework
+    workloads: [collectives]
+
+  # A recent release, whose own RDMA stack is newer than MLNX_OFED 5.8's.
+  ngc25.10:
+    base: nvcr.io/nvidia/pytorch:25.10-py3
+    cluster: h100-ib
+    rdma: {source: base}
+    workloads: [vit, collectives]

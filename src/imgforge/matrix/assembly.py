@@ -1,0 +1,157 @@
+"""Turns one cell into an ImageSpec."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from imgforge.matrix import keys, packages
+from imgforge.matrix.axes import Cell, Overlay, matches
+from imgforge.matrix.edits import Edit, applied
+from imgforge.matrix.entries import Entry
+from imgforge.matrix.merging import Merger, Removals, Settings
+from imgforge.matrix.nodes import Text
+from imgforge.matrix.problems import Problems, suggest
+from imgforge.matrix.workloads import Manifest, Workloads
+from imgforge.model.errors import InputError
+from imgforge.model.spec import Cluster, ImageSpec, Rdma
+
+
+class Assembler:
+    def __init__(
+        self, root: Path, clusters: Mapping[str, Cluster], native: str, problems: Problems
+    ) -> None:
+        self._clusters, self._native = clusters, native
+        self._merger = Merger(root, problems)
+        self._workloads = Workloads(root, problems)
+        self.removals = Removals()
+
+    def spec(self, entry: Entry, cell: Cell, overlays: Sequence[Overlay]) -> ImageSpec | None:
+        """None where a value's error has been reported already."""
+        settings = self._settings(entry, cell, overlays)
+        values, edits = settings.values, settings.edits
+        places = {"": entry.place, **settings.places}
+        names = applied((), edits.get("workloads", ()))
+        wanted = {e.name: e.place for e in edits.get("workloads", ()) if e.name in names}
+        found = [self._workloads.find(name, wanted[name]) for name in names]
+        manifests = [manifest for manifest in found if manifest]
+        cluster = self._cluster(settings)
+        if "base" not in values and "base" not in settings.failed:
+            raise InputError(
+                f"image {entry.name!r} has no `base`",
+                fix="add one, or put a dot before the name if it is only for `extends`",
+                place=entry.place,
+            )
+        if settings.failed or None in found:
+            return None
+
+        cluster_env = cluster.env if cluster and "env" not in settings.cleared else {}
+        pip = _beneath_pip(manifests, edits.get("pip", ()))
+        apt = _beneath_apt(manifests, edits.get("apt", ()))
+        inherited = {
+            "env": list(cluster_env),
+            "pip": [edit.name for manifest in manifests for edit in manifest.pip],
+            "apt": [edit.name for manifest in manifests for edit in manifest.apt],
+        }
+        for key, changes in edits.items():
+            self.removals.note(changes, inherited.get(key, ()))
+        for key, listed in (("pip", pip), ("apt", apt)):
+            places |= {f"{key}:{edit.name}": edit.place for edit in listed}
+
+        def merged(key: str) -> dict[str, Any]:
+            return applied((), edits.get(key, ()))
+
+        return ImageSpec(
+            tag=values.get("tag") or keys.tag(Text(entry.place, entry.name)),
+            base=values["base"],
+            platform=self._platform(settings),
+            native=values.get("platform") == "native",
+            cluster=cluster,
+            rdma=values.get("rdma", Rdma()),
+            nccl_plugin=values.get("nccl_plugin"),
+            cublas=values.get("cublas"),
+            apt=tuple(edit.value for edit in apt if edit.value),
+            pip=tuple(text for edit in pip for text in edit.value or ()),
+            overrides=tuple(text for texts in merged("overrides").values() for text in texts),
+            provided=merged("provided"),
+            resolve_before=values.get("resolve_before"),
+            source_builds=tuple(merged("source_builds").values()),
+            indexes=tuple(merged("indexes").values()),
+            env=applied(cluster_env.items(), edits.get("env", ())),
+            labels=merged("labels"),
+            files=tuple(merged("files").values()),
+            steps=tuple(edit.value for edit in edits.get("steps", ()) if edit.value),
+            smoke=tuple(merged("smoke").values()),
+            workloads=tuple(manifest.workload for manifest in manifests),
+            waivers=tuple(merged("waivers").values()),
+            name=entry.name,
+            axes=cell,
+            places=places,
+        )
+
+    def _settings(self, entry: Entry, cell: Cell, overlays: Sequence[Overlay]) -> Settings:
+        layers = [*entry.bodies, *(o.body for o in overlays if matches(o.match, cell))]
+        if not any("platform" in overlay.match for overlay in overlays):
+            return self._merger.merge(layers, cell)
+        platform = self._platform(self._merger.merge(layers, cell, only="platform"))
+        resolved = {**cell, "platform": platform}
+        layers = list(entry.bodies)
+        for overlay in overlays:
+            if matches(overlay.match, cell):
+                layers.append(overlay.body)
+            elif matches(overlay.match, resolved):
+                if "platform" in overlay.body.values:
+                    raise InputError(
+                        "an overlay that matches on the platform cannot also set it",
+                        fix="match on an axis instead",
+                        place=overlay.body.places["platform"],
+                    )
+                layers.append(overlay.body)
+        return self._merger.merge(layers, cell)
+
+    def _platform(self, settings: Settings) -> str:
+        platform: str = settings.values.get("platform", ImageSpec.platform)
+        return self._native if platform == "native" else platform
+
+    def _cluster(self, settings: Settings) -> Cluster | None:
+        name = settings.values.get("cluster")
+        if name and name not in self._clusters:
+            raise InputError(
+                f"there is no cluster {name!r}",
+                fix=suggest(name, self._clusters, "define it under `clusters`"),
+                place=settings.places["cluster"],
+            )
+        return self._clusters[name] if name else None
+
+
+def _beneath_pip(
+    manifests: Sequence[Manifest], edits: Sequence[Edit[packages.Requirements]]
+) -> list[Edit[packages.Requirements]]:
+    """The image's requirements, joined with those of its workloads that it has not removed."""
+    removed = {edit.name for edit in edits if edit.value is None}
+    merged = {edit.name: edit for edit in edits}
+    for manifest in manifests:
+        for need in manifest.pip:
+            own = merged.setdefault(need.name, need)
+            if own is need or need.name in removed or not (own.value and need.value):
+                continue
+            both = packages.joined(need.value, own.value)
+            if packages.contradictory(both):
+                raise InputError(
+                    f"{own.value[0]} conflicts with workload {manifest.workload.name}",
+                    cause=f"{need.place} asks for {need.value[0]}",
+                    fix=f"change the version, or list -{need.name} under `pip` before your own "
+                    "requirement to set the workload's aside",
+                    place=own.place,
+                )
+            merged[need.name] = Edit(need.name, both, own.place)
+    return [edit for edit in merged.values() if edit.value]
+
+
+def _beneath_apt(manifests: Sequence[Manifest], edits: Sequence[Edit[str]]) -> list[Edit[str]]:
+    """The image's packages and its workloads'. The first that names a version decides it."""
+    merged = {edit.name: edit for edit in edits}
+    for manifest in manifests:
+        for need in manifest.apt:
+            if merged.setdefault(need.name, need).value == need.name != need.value:
+                merged[need.name] = need
+    return [edit for edit in merged.values() if edit.value]

@@ -1,0 +1,105 @@
+"""Cluster profiles: the built-in ones and the user's."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from types import MappingProxyType
+
+from imgforge.matrix import values
+from imgforge.matrix.edits import applied, env_edits
+from imgforge.matrix.nodes import Map, Node, Null, as_map, as_record, as_text, is_blank
+from imgforge.matrix.problems import Problems, suggest
+from imgforge.matrix.reader import read
+from imgforge.matrix.tables import DATA, Tables, builtin_tables
+from imgforge.model.errors import InputError
+from imgforge.model.spec import Cluster
+
+_KEYS = ("extends", "gpu", "compute", "driver", "nic", "require", "env")
+_MAX_ANCESTRY = 64
+
+
+@cache
+def builtin_clusters() -> Mapping[str, Cluster]:
+    """The profiles that every matrix, and `--cluster`, can name."""
+    problems = Problems()
+    node = read(DATA / "clusters.yaml", problems)
+    clusters = read_clusters(node, {}, builtin_tables(), problems)
+    problems.raise_any()
+    return MappingProxyType(clusters)
+
+
+def read_clusters(
+    node: Node, builtin: Mapping[str, Cluster], tables: Tables, problems: Problems
+) -> dict[str, Cluster]:
+    """A profile with errors comes back empty, so that its images add no errors of their own."""
+    clusters = dict(builtin)
+    profiles = Map(node.place, {}, {})
+
+    def resolve(name: str, path: tuple[str, ...]) -> Cluster:
+        if name not in clusters:
+            record = as_record(profiles.values[name], f"cluster {name!r}", _KEYS)
+            parent = record.optional("extends", as_text)
+            place = record.get("extends").place
+            if parent is None:
+                inherited = Cluster(name)
+            elif parent in path or len(path) > _MAX_ANCESTRY:
+                raise InputError(
+                    "`extends` goes round in a cycle, or too deep",
+                    cause=" extends ".join(map(repr, (*path, parent))),
+                    fix="move what they share to a profile that extends neither",
+                    place=place,
+                )
+            elif parent in clusters or parent in profiles.values:
+                inherited = resolve(parent, (*path, parent))
+            else:
+                fix = suggest(parent, {*clusters, *profiles.values} - {name})
+                raise InputError(f"there is no cluster {parent!r} to extend", fix=fix, place=place)
+            clusters[name] = _profile(replace(inherited, name=name), record, tables)
+        return clusters[name]
+
+    with problems.caught():
+        profiles = as_map(node, "`clusters`")
+    for key, _ in profiles.pairs():
+        with problems.caught():
+            if key.value in builtin:
+                raise InputError(
+                    f"{key.value} is a built-in profile and cannot be redefined",
+                    fix=f"choose another name, and add extends: {key.value}",
+                    place=key.place,
+                )
+            resolve(values.name(key), (key.value,))
+        clusters.setdefault(key.value, Cluster(key.value))
+    return clusters
+
+
+def _over(inherited: str | None, record: Map, key: str, parse: Callable[[Node], str]) -> str | None:
+    return inherited if is_blank(record.get(key)) else record.optional(key, parse)
+
+
+def _removed(node: Node) -> bool:
+    return isinstance(node, Null) and not node.blank
+
+
+def _compute(node: Node) -> str:
+    return values.matching(node, r"\d\d?\.\d", "a compute capability", "write it as 9.0 or 8.9")
+
+
+def _profile(inherited: Cluster, record: Map, tables: Tables) -> Cluster:
+    if _removed(record.get("require")):
+        inherited = replace(inherited, cuda=None, cublas=None)
+    if _removed(record.get("env")):
+        inherited = replace(inherited, env={})
+    require = as_record(record.get("require"), "`require`", ("cuda", "cublas"))
+    gpu = _over(inherited.gpu, record, "gpu", values.line)
+    compute = inherited.compute if gpu == inherited.gpu else None
+    compute = _over(compute, record, "compute", _compute)
+    return Cluster(
+        name=inherited.name,
+        gpu=gpu,
+        compute=compute or tables.row("gpus", gpu or "").get("compute"),
+        driver=_over(inherited.driver, record, "driver", values.version),
+        nic=_over(inherited.nic, record, "nic", lambda node: values.name(node).lower()),
+        cuda=_over(inherited.cuda, require, "cuda", values.specifier),
+        cublas=_over(inherited.cublas, require, "cublas", values.specifier),
+        env=applied(inherited.env.items(), env_edits(record.get("env"))),
+    )

@@ -1,0 +1,24 @@
+# Built-in cluster profiles, in the form of a matrix's `clusters`.
+
+# Tencent Cloud HCCPNV6: 8 H20 GPUs and 8 RoCE bonds a node.
+# Below this cuBLAS, jobs on an H20 die with "Floating point exception".
+hccpnv6:
+  gpu: h20
+  driver: 535.161.07
+  nic: mlx5
+  require: {cuda: ">=12.3", cublas: ">=12.3.4.1"}
+  env:
+    NCCL_SOCKET_IFNAME: eth0
+    NCCL_IB_GID_INDEX: 3
+    NCCL_IB_DISABLE: 0
+    NCCL_NET_GDR_LEVEL: 2
+    NCCL_IB_QPS_PER_CONNECTION: 4
+    NCCL_IB_TC: 160
+    NCCL_IB_TIMEOUT: 22
+
+# H100 nodes on InfiniBand. The driver and the interface names differ by site.
+h100-ib: {gpu: h100, nic: mlx5}
+
+# Workstations with no RDMA card.
+rtx4090: {gpu: rtx4090, nic: none}
+rtx6000-ada: {gpu: rtx6000-ada, nic: none}

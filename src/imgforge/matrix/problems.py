@@ -1,0 +1,50 @@
+"""Gathers a file's errors, so that one run shows them all."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from imgforge.model.errors import InputError, InputErrors, Place
+
+
+class Problems:
+    """Errors so far. The same mistake, met again in another cell, is kept once."""
+
+    def __init__(self) -> None:
+        self._errors: dict[tuple[Place | None, str], InputError] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._errors)
+
+    def add(self, error: InputError, same_as: str | None = None) -> None:
+        """Keep `error`, unless its place has one with the same message, or the same `same_as`."""
+        for one in error.errors if isinstance(error, InputErrors) else [error]:
+            self._errors.setdefault((one.place, same_as or one.message), one)
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.add(error)
+
+    def raise_any(self) -> None:
+        errors = sorted(self._errors.values(), key=_position)
+        if errors:
+            raise errors[0] if len(errors) == 1 else InputErrors(errors)
+
+
+def _position(error: InputError) -> tuple[str, int]:
+    return (error.place.file, error.place.line or 0) if error.place else ("", 0)
+
+
+def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """The fix for an unknown name: the nearest known one, or else the choices."""
+    names = {each.lower(): each for each in known}
+    if nearest := difflib.get_close_matches(name.lower()[:200], names, n=1):
+        return f"did you mean `{names[nearest[0]]}`?"
+    choices = sorted(names.values())
+    if not choices:
+        return otherwise or "remove it"
+    listed = "use one of " + ", ".join(choices[:30]) + (", ..." if choices[30:] else "")
+    return f"{listed}; or {otherwise}" if otherwise else listed

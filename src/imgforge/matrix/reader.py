@@ -1,0 +1,224 @@
+"""Reads a YAML file into nodes. No scalar is converted: `24.10` stays `24.10`."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from imgforge.matrix.nodes import List, Map, Node, Null, Text, as_list, as_map, is_blank
+from imgforge.matrix.problems import Problems
+from imgforge.model.errors import InputError, Place
+
+MAX_BYTES = 4 * 1024 * 1024
+MAX_DEPTH = 32
+MAX_NODES = 500_000  # with every alias written out
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_NULLS = ("null", "Null", "NULL", "~")
+_PLAIN_TAGS = (None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq")))
+_CLAUSE = r"(?:[<>]=?|[=!~]=)\s*[\w.*+]+"
+_NEEDS_QUOTES = re.compile(
+    rf"[\w.-]+\[[\w,. -]+\](?:{_CLAUSE}(?:,\s*{_CLAUSE})*)?"  # a requirement with extras
+    rf"|[\w.-]*{_CLAUSE}(?:,\s*{_CLAUSE})+"  # a range
+    rf"|(?<=\s)[>!]={{0,1}}\s*\d[\w.*]*"  # a floor
+    r"|[^\s,\[]*\{\{.*?\}\}[^\s,\]}]*"  # a placeholder
+)
+
+
+def read(path: Path, problems: Problems) -> Node:
+    """Errors that leave the rest of the file readable go to `problems`; others are raised."""
+    text = _decode(_bytes(path), str(path))
+    builder = _Builder(str(path), text, problems)
+    try:
+        return builder.document()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = str(error.problem)
+        if error.context and error.context_mark:
+            cause += f", {error.context} that begins on line {error.context_mark.line + 1}"
+        raise builder.syntax_error(line, cause) from None
+    except yaml.YAMLError as error:
+        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        raise InputError(
+            "this is not valid YAML",
+            cause=f"it holds the character {found[0]!r}" if found else str(error),
+            fix="delete that character",
+            place=Place(str(path), text.count("\n", 0, found.start()) + 1 if found else None),
+        ) from None
+
+
+def _bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(
+            f"cannot read {path}",
+            cause=error.strerror or str(error),
+            fix="name a matrix file with -f, or start one with `imgforge init`",
+        ) from None
+    if len(data) > MAX_BYTES:
+        raise InputError(
+            f"the file is larger than {MAX_BYTES >> 20} MiB",
+            fix="shorten it with `matrix` and `extends`, or split it",
+            place=Place(str(path)),
+        )
+    return data
+
+
+def _decode(data: bytes, file: str) -> str:
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif b"\0" in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    else:
+        encoding = "utf-8"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"the file is not {encoding.upper()} text",
+            cause=f"byte 0x{data[error.start]:02x} cannot be decoded",
+            fix="save it as UTF-8",
+            place=Place(file, data.count(b"\n", 0, error.start) + 1),
+        ) from None
+    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
+
+
+class _Builder:
+    """Builds nodes from the parser's events, within the limits."""
+
+    def __init__(self, file: str, text: str, problems: Problems) -> None:
+        self.file, self.lines, self.problems = file, text.split("\n"), problems
+        self.events: Iterator[yaml.Event] = yaml.parse(text, Loader=_LOADER)
+        self.anchors: dict[str, tuple[Node, int, int]] = {}  # node, size, height
+        self.count = 0
+        self.deepest = 0
+
+    def document(self) -> Node:
+        root: Node = Null(Place(self.file, 1), blank=True)
+        for event in self.events:
+            if isinstance(event, yaml.NodeEvent):
+                node = self.node(event, 0)
+                if is_blank(root):
+                    root = node
+                elif not is_blank(node):
+                    raise InputError(
+                        "a second YAML document begins here",
+                        fix="remove the `---` line, or move what follows to another file",
+                        place=node.place,
+                    )
+        return root
+
+    def syntax_error(self, line: int, cause: str) -> InputError:
+        source = self.lines[line - 1] if line <= len(self.lines) else ""
+        unquoted = re.sub(r"\"[^\"]*\"|'[^']*'|\s#.*", "", source[:1000])
+        if "\t" in source[: len(source) - len(source.lstrip())]:
+            fix = "indent with spaces, not tabs"
+        elif found := _NEEDS_QUOTES.search(unquoted):
+            fix = f'quote the value: "{found[0]}"'
+        else:
+            fix = "check the indentation, brackets and quotes here and just above"
+        return InputError(
+            "this is not valid YAML", cause=cause, fix=fix, place=Place(self.file, line)
+        )
+
+    def node(self, event: yaml.Event, depth: int) -> Node:
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        place = Place(self.file, line)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise InputError(
+                    f"*{event.anchor} names no anchor that ends above it",
+                    fix=f"define &{event.anchor} first, or quote the value if it is text",
+                    place=place,
+                )
+            known, size, height = self.anchors[event.anchor]
+            self.grow(size, depth + height, place)
+            return known
+        if (tag := getattr(event, "tag", None)) not in _PLAIN_TAGS:
+            raise self.syntax_error(line, f"{tag!r} is read as a tag, and tags are not supported")
+        count, deepest, self.deepest = self.count, self.deepest, 0
+        self.grow(1, depth, place)
+        node: Node
+        if isinstance(event, yaml.ScalarEvent):
+            null = not event.style and not tag and event.value in ("", *_NULLS)
+            node = Null(place, blank=not event.value) if null else Text(place, event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = List(place, tuple(self.children(depth)))
+        else:
+            node = self.map(place, self.children(depth), bool(getattr(event, "flow_style", False)))
+        if anchor := getattr(event, "anchor", None):
+            self.anchors[anchor] = node, self.count - count, self.deepest - depth
+        self.deepest = max(self.deepest, deepest)
+        return node
+
+    def grow(self, size: int, depth: int, place: Place) -> None:
+        self.count += size
+        self.deepest = max(self.deepest, depth)
+        if depth > MAX_DEPTH:
+            raise InputError(
+                f"values are nested more than {MAX_DEPTH} deep", fix="flatten them", place=place
+            )
+        if self.count > MAX_NODES:
+            raise InputError(
+                f"the file holds more than {MAX_NODES:,} values, with its aliases written out",
+                fix="share settings with `extends` instead of nested aliases",
+                place=place,
+            )
+
+    def children(self, depth: int) -> list[Node]:
+        nodes = []
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            nodes.append(self.node(event, depth + 1))
+        return nodes
+
+    def map(self, place: Place, children: list[Node], flow: bool) -> Map:
+        pairs = []
+        for key, value in zip(children[::2], children[1::2], strict=True):
+            if not isinstance(key, Text):
+                raise self.syntax_error(key.place.line or 1, "a map's key must be text")
+            pairs.append((key, value))
+        own, merged = Map(place, {}, {}), Map(place, {}, {})
+        for key, value in self.rejoined(pairs) if flow else pairs:
+            if key.value == "<<":
+                for source in reversed(as_list(value)):
+                    merged.values.update(as_map(source, "`<<`").values)
+                    merged.places.update(as_map(source, "`<<`").places)
+            elif key.value in own.values:
+                self.problems.add(
+                    InputError(
+                        f"duplicate key {key.value!r}",
+                        cause=f"it is also on line {own.places[key.value].line}",
+                        fix="keep one of the two",
+                        place=key.place,
+                    )
+                )
+            else:
+                own.values[key.value], own.places[key.value] = value, key.place
+        return Map(place, merged.values | own.values, merged.places | own.places)
+
+    def rejoined(self, pairs: list[tuple[Text, Node]]) -> list[tuple[Text, Node]]:
+        """Reports `{A: x,y}`, which YAML reads as A: x and a key y with no value."""
+        whole: list[tuple[Text, Node]] = []
+        split: dict[Text, str] = {}
+        for key, value in pairs:
+            if is_blank(value) and whole and isinstance(last := whole[-1][1], Text):
+                owner = whole[-1][0]
+                split[owner] = f"{split.get(owner, last.value)},{key.value}"
+            else:
+                whole.append((key, value))
+        for key, text in split.items():
+            self.problems.add(
+                InputError(
+                    f"YAML splits the value of {key.value!r} at the comma",
+                    cause="inside { }, what follows a comma is a new key, and here it has no value",
+                    fix=f'quote the value: {key.value}: "{text}"',
+                    place=key.place,
+                )
+            )
+        return whole

@@ -1,0 +1,145 @@
+"""The keys that say where an image's parts come from."""
+
+from pathlib import Path
+from typing import Literal
+
+from packaging.utils import canonicalize_name
+
+from imgforge.matrix import packages, values
+from imgforge.matrix.edits import applied, each, env_edits
+from imgforge.matrix.nodes import Map, Node, Text, as_list, as_record, as_text
+from imgforge.model.errors import InputError
+from imgforge.model.spec import Base, Download, Index, Rdma, SourceBuild
+
+BOOTSTRAPS = ("debian12", "debian13")
+INSTALLER_FLAGS = ("--user-space-only", "--without-fw-update", "--without-ucx-cuda", "--force")
+
+_DOWNLOAD = ("url", "path", "sha256")
+_VENDOR = ("version", *_DOWNLOAD, "install", "flags")
+_STACKS: tuple[Literal["base", "distro", "doca", "mlnx-ofed"], ...]
+_STACKS = ("base", "distro", "doca", "mlnx-ofed")
+_INSTALLS: tuple[Literal["packages", "installer"], ...] = ("packages", "installer")
+
+
+def _not_both(record: Map, first: str, second: str) -> None:
+    if record.optional(first, as_text) and record.optional(second, as_text):
+        raise InputError(
+            f"`{first}` and `{second}` are both set",
+            fix="keep one of the two",
+            place=record.places[second],
+        )
+
+
+def base(node: Node) -> Base:
+    if isinstance(node, Text):
+        if node.value in BOOTSTRAPS:
+            raise values.refuse(node, "an image", f"write base: {{bootstrap: {node.value}}}")
+        values.reference(node)
+        return Base("registry", node.value)
+    record = as_record(node, "`base`", ("bootstrap", "image"))
+    _not_both(record, "bootstrap", "image")
+    if image := record.optional("image", values.line):
+        return Base("image", image)
+    distribution = record.required("bootstrap", "`base`", "debian12, or image: ANOTHER_TAG")
+    return Base("bootstrap", values.choice(distribution, "a distribution to bootstrap", BOOTSTRAPS))
+
+
+def _download(record: Map, root: Path) -> Download | None:
+    _not_both(record, "url", "path")
+    url = record.optional("url", values.url)
+    path = record.optional("path", lambda node: values.existing_path(node, root, "file"))
+    sha256 = record.optional("sha256", values.sha256)
+    if sha256 and not (url or path):
+        raise InputError(
+            "`sha256` has no file to describe", fix="add `url` or `path`", place=record.place
+        )
+    return Download(url, path, sha256) if url or path else None
+
+
+def plugin(node: Node, root: Path) -> Download:
+    if download := _download(as_record(node, "`nccl_plugin`", _DOWNLOAD), root):
+        return download
+    raise InputError("`nccl_plugin` names no file", fix="add `url` or `path`", place=node.place)
+
+
+def _flag(node: Node) -> str:
+    fix = "write one flag or value an item, such as --force"
+    return values.matching(node, r"[\w.,/=+:-]+", "an installer flag", fix)
+
+
+def _stack_version(node: Node) -> str:
+    fix = "write it as the vendor does, such as 5.8-2.0.3.0"
+    return values.matching(node, r"\d[\w.-]*", "a version", fix)
+
+
+def rdma(node: Node, root: Path) -> Rdma:
+    if isinstance(node, Text):
+        node = Map(node.place, {"source": node}, {"source": node.place})
+    record = as_record(node, "`rdma`", ("source", *_VENDOR))
+    stated = record.required("source", "`rdma`, which is replaced whole,", " or ".join(_STACKS))
+    source = values.choice(stated, "an RDMA source", _STACKS)
+    if source in ("base", "distro"):
+        for key in _VENDOR:
+            if key in record.values:
+                raise InputError(
+                    f"`{key}` has no effect with source: {source}",
+                    fix="remove it, or use source: mlnx-ofed or doca",
+                    place=record.places[key],
+                )
+        return Rdma(source)
+    download = _download(record, root)
+    if source == "mlnx-ofed" and not download:
+        record.required("version", "`rdma`", "5.8-2.0.3.0, or a `url` or `path`")
+    install = record.optional("install", lambda n: values.choice(n, "a way to install", _INSTALLS))
+    flags = record.optional("flags", lambda n: each(as_list(n), _flag))
+    if install == "installer" and source == "doca":
+        raise InputError("DOCA has no installer", fix="remove `install`", place=record.place)
+    if install == "installer" and flags is None:
+        flags = INSTALLER_FLAGS
+    elif install != "installer" and flags:
+        raise InputError(
+            "`flags` are for the vendor's installer, which is not used here",
+            fix="add install: installer, or remove `flags`",
+            place=record.places["flags"],
+        )
+    version = record.optional("version", _stack_version)
+    return Rdma(source, version, download, install or "packages", flags or ())
+
+
+def _package_glob(node: Node) -> str:
+    fix = "write a package's name, or a glob such as acme-*"
+    text = values.matching(node, r"[\w*?][\w.*?-]*", "a package's name", fix)
+    return canonicalize_name(text)
+
+
+def index(name: str, node: Node) -> Index:
+    record = as_record(node, f"index {name}", ("url", "packages"))
+    names = each(as_list(record.get("packages")), _package_glob)
+    if not names:
+        raise InputError(
+            f"index {name} lists no `packages`",
+            fix="name the packages that may come only from it, such as packages: [acme-*]",
+            place=record.place,
+        )
+    return Index(name, names, record.optional("url", values.url))
+
+
+def _git_ref(node: Node) -> str:
+    return values.matching(node, r"\w[\w./+-]*", "a git ref", "name a tag, a branch or a commit")
+
+
+def source_build(name: str, node: Node, root: Path) -> SourceBuild:
+    keys = ("git", "ref", "path", "env", "requires", "apt")
+    record = as_record(node, f"the source build of {name}", keys)
+    _not_both(record, "git", "path")
+    if ref := record.optional("ref", _git_ref):
+        record.required("git", "a source build with a `ref`", "https://host/repository.git")
+    return SourceBuild(
+        name,
+        git=record.optional("git", values.url),
+        ref=ref,
+        path=record.optional("path", lambda item: values.existing_path(item, root)),
+        env=applied((), env_edits(record.get("env"))),
+        requires=packages.pip_list(record.get("requires")),
+        apt=packages.apt_list(record.get("apt")),
+    )
