@@ -1,0 +1,115 @@
+"""What Distribution alone cannot show: token services, private CAs and wrong answers."""
+
+import base64
+import json
+import shutil
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from imgforge.model.errors import ServiceError
+from imgforge.model.reference import Reference
+from imgforge.registry import credentials, session
+from imgforge.registry.client import Registry
+from imgforge.registry.manifest import digest_of
+from tests.services.loopback import make_certificate
+
+CONFIG = digest_of(b"{}")
+MANIFEST = json.dumps({"schemaVersion": 2, "config": {"digest": CONFIG}}).encode()
+LOGIN = base64.b64encode(b"me:secret").decode()
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(session, "RETRY_WAITS", (0, 0))
+
+
+def read(server, version=":v1"):
+    with Registry(server.host) as registry:
+        return registry.manifest(Reference.parse(f"{server.host}/ml/train{version}"))
+
+
+def behind_tokens(realm, answer=lambda request: request.reply(200, MANIFEST)):
+    def guard(request):
+        if request.headers["Authorization"] == "Bearer granted":
+            return answer(request)
+        challenge = f'Bearer realm="{realm}",service="tests"'
+        return request.reply(401, headers={"WWW-Authenticate": challenge})
+
+    return guard
+
+
+def grant(request):
+    request.reply(200, b'{"access_token": "granted"}')
+
+
+@pytest.mark.parametrize("entry", [{}, {"auth": LOGIN}, {"identitytoken": "refresh"}])
+def test_a_token_is_fetched_with_dockers_login(serve, tmp_path, entry):
+    tokens = serve(grant)
+    server = serve(behind_tokens(tokens.url))
+    (tmp_path / "config.json").write_text(json.dumps({"auths": {server.host: entry}}))
+    assert read(server).config == CONFIG
+    [asked] = tokens.requests
+    form = parse_qs(asked.body.decode() or urlsplit(asked.path).query)
+    assert (form["scope"], form["service"]) == (["repository:ml/train:pull"], ["tests"])
+    assert asked.headers["Authorization"] == (f"Basic {LOGIN}" if "auth" in entry else None)
+    assert form.get("refresh_token") == (["refresh"] if "identitytoken" in entry else None)
+
+
+def test_a_token_does_not_follow_a_blob_to_its_storage(serve):
+    storage = serve(lambda request: request.reply(200, b"{}"))
+    moved = {"Location": storage.url}
+    server = serve(behind_tokens(serve(grant).url, lambda r: r.reply(307, headers=moved)))
+    with Registry(server.host) as registry:
+        assert registry.blob(Reference(server.host, "train"), CONFIG) == b"{}"
+    assert storage.requests[0].headers["Authorization"] is None
+
+
+def test_off_loopback_nothing_travels_over_plain_http(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "is_loopback", lambda host: False)
+    plain = serve(grant)
+    with pytest.raises(ServiceError, match="must serve HTTPS"):
+        read(plain)
+    certificate = make_certificate(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with pytest.raises(ServiceError, match="token service that is not HTTPS"):
+        read(serve(behind_tokens(plain.url), certificate))
+    assert not plain.requests
+
+
+def test_a_ca_in_dockers_certs_folder_is_trusted(serve, tmp_path):
+    certificate = make_certificate(tmp_path)
+    server = serve(lambda request: request.reply(200, MANIFEST), certificate)
+    with pytest.raises(ServiceError, match="CERTIFICATE_VERIFY_FAILED"):
+        read(server)
+    (tmp_path / "certs.d" / server.host).mkdir(parents=True)
+    shutil.copy(certificate, tmp_path / "certs.d" / server.host)
+    assert read(server).config == CONFIG
+
+
+def test_a_busy_registry_is_asked_again_and_never_taken_for_an_empty_one(serve):
+    server = serve(lambda r: r.reply(200 if len(r.server.requests) == 3 else 503, MANIFEST))
+    assert read(server).config == CONFIG
+    with pytest.raises(ServiceError, match="HTTP 503"):
+        read(server)
+
+
+def test_wrong_answers_are_errors(serve):
+    server = serve(lambda request: request.reply(200, b"<html>Sign in</html>"))
+    with pytest.raises(ServiceError, match="not an OCI"):
+        read(server)
+    with pytest.raises(ServiceError, match="wrong bytes"):
+        read(server, f"@{digest_of(MANIFEST)}")
+
+
+def test_a_digest_is_computed_where_the_registry_states_none(serve):
+    server = serve(lambda request: request.reply(200, MANIFEST))
+    with Registry(server.host) as registry:
+        assert registry.digest(Reference(server.host, "train", "v1")) == digest_of(MANIFEST)
+
+
+@pytest.mark.filterwarnings("ignore:docker-credential-absent")
+def test_a_missing_helper_is_named(serve, tmp_path):
+    (tmp_path / "config.json").write_text('{"credsStore": "absent"}')
+    with pytest.raises(ServiceError, match="docker-credential-absent"):
+        credentials.find_login("registry.example.com")
