@@ -1,0 +1,47 @@
+"""The values that NCCL understands, for the variables whose rules are known."""
+
+import re
+
+_LEVELS = ("LOC", "NVL", "PIX", "PXB", "PHB", "SYS")
+_LEVEL_VARIABLES = ("NCCL_NET_GDR_LEVEL", "NCCL_P2P_LEVEL")
+_LIST_VARIABLES = ("NCCL_SOCKET_IFNAME", "NCCL_IB_HCA")
+_RANGES: dict[str, tuple[int, int | None]] = {
+    "NCCL_IB_DISABLE": (0, 1),
+    "NCCL_IB_GID_INDEX": (-1, None),
+    "NCCL_IB_QPS_PER_CONNECTION": (1, 128),
+    "NCCL_IB_TC": (-1, 255),
+    "NCCL_IB_TIMEOUT": (0, None),
+    "NCCL_IBEXT_DISABLE": (0, 1),
+    "NCCL_P2P_DISABLE": (0, 1),
+    "NCCL_SHM_DISABLE": (0, 1),
+}
+
+
+def integer(text: str) -> int | None:
+    """As C reads it in base 0, where a leading 0 means octal. None if any of it is junk."""
+    found = re.fullmatch(r"\s*([+-]?)(0[xX][0-9a-fA-F]+|0[0-7]*|[1-9][0-9]{0,18})\s*", text)
+    if not found:
+        return None
+    base = 16 if found[2][:2].lower() == "0x" else 8 if found[2].startswith("0") else 10
+    return int(found[1] + found[2], base)
+
+
+def wanted_instead(name: str, value: str) -> str | None:
+    """What the variable takes, if this is not it. NCCL reads an empty value as unset."""
+    if not value:
+        return None
+    if name in _RANGES:
+        (low, high), number = _RANGES[name], integer(value)
+        if number is None or number < low or (high is not None and number > high):
+            return f"an integer from {low} " + ("up" if high is None else f"to {high}")
+    if name in _LEVEL_VARIABLES and value not in _LEVELS and not re.fullmatch(r"[0-9]+", value):
+        return f"one of {', '.join(_LEVELS)} in capitals, or a level's number"
+    if name in _LIST_VARIABLES and not re.fullmatch(r"\^?=?[^\s\"'^=]+", value):
+        return "names joined by commas, with no spaces or quotes, after an optional ^ or ="
+    return None
+
+
+def same(name: str, one: str, other: str) -> bool:
+    """Whether NCCL reads two texts alike."""
+    numeric = name in _RANGES and integer(one) is not None
+    return integer(one) == integer(other) if numeric else one == other

@@ -1,0 +1,46 @@
+"""Whether the image could be examined at all. These speak only when it could not."""
+
+from collections.abc import Iterator
+
+from imgforge.checks.frame import check, verdict
+from imgforge.checks.results import tail
+from imgforge.model.expectation import Expectation
+from imgforge.model.inventory import Inventory, Run
+from imgforge.model.report import Finding
+
+
+@check(
+    "probe.python",
+    looks_for="A `python3` or `python` on the image's PATH, of version 3.8 or later.",
+    why="The probe runs in the image's own interpreter, to see what a job would see.",
+)
+def python(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
+    if run := inventory.no_probe:
+        cause = "it has no Python" if run.exit_code == 127 else "its Python did not run the probe"
+        yield verdict(
+            "error",
+            f"the image cannot be checked: {cause}",
+            *_evidence(run),
+            fix="install Python 3.8 or later, and put `python3` on the image's PATH",
+        )
+
+
+@check(
+    "probe.entrypoint",
+    looks_for="An entrypoint that runs the command it is given.",
+    why="`docker run IMAGE COMMAND` goes through the entrypoint, and so do the checks.",
+)
+def entrypoint(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
+    if run := inventory.bad_entrypoint:
+        yield verdict(
+            "fail",
+            "a job's command would never start: the entrypoint does not run it",
+            *_evidence(run),
+            "the other checks ran with the entrypoint bypassed",
+            fix='end the entrypoint with `exec "$@"`, or make it the image\'s CMD',
+        )
+
+
+def _evidence(run: Run) -> list[str]:
+    ending = "ran out of time" if run.exit_code is None else f"exit code {run.exit_code}"
+    return [ending, *tail(run.output, 4)]

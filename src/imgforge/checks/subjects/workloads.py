@@ -1,0 +1,111 @@
+"""The workloads' smoke tests and the user's own commands.
+
+A workload writes JSON to the file that IMGFORGE_RESULT names. For `loss-falls` that is
+`{"losses": [one per step]}`; for `values-match`, `{"values": [{"name", "expected", "actual"}]}`.
+"""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from imgforge.checks.frame import check, verdict
+from imgforge.checks.results import tail
+from imgforge.model.expectation import Expectation
+from imgforge.model.inventory import Inventory, Run
+from imgforge.model.report import Finding
+from imgforge.model.spec import Workload
+
+LEAST_FALL = 0.01  # of the first losses: less is what noise gives with no learning
+
+
+@check(
+    "workload.*",
+    looks_for="That each workload's own program runs at a small size on the CPU, and that its loss "
+    "is finite and falls, or its values are those expected.",
+    why="Packages that import can still fail at the first backward pass or collective.",
+)
+def workloads(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
+    for workload in () if inventory.no_probe else expectation.workloads:
+        id = f"workload.{workload.name}"
+        yield replace(_judge(workload, inventory.runs[id]), id=id, subject=workload.name)
+
+
+@check(
+    "smoke.*",
+    looks_for="That each of the matrix's own smoke commands exits 0, with no network.",
+    why="They hold what only the image's owner knows it must do.",
+)
+def smoke(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
+    for test in () if inventory.no_probe else expectation.smoke:
+        id = f"smoke.{test.name}"
+        failure = _ended_badly(inventory.runs[id], test.run, test.timeout)
+        finding = failure or verdict("pass", "the command exits 0", test.run)
+        yield replace(finding, id=id, subject=test.name)
+
+
+def _ended_badly(run: Run, command: str, timeout: int) -> Finding | None:
+    if run.exit_code == 0:
+        return None
+    # torchrun follows a rank's traceback with some twenty lines of its own.
+    output = run.output.partition("ERROR:torch.distributed.elastic")[0]
+    output = output.partition("torch/distributed/elastic/multiprocessing/api.py:")[0]
+    evidence = (f"$ {command}", *tail(output, 12))
+    if run.exit_code is None:
+        fix = "raise its `timeout`, or find what it waits for: it has no network"
+        return verdict("error", f"it did not finish within {timeout} s", *evidence, fix=fix)
+    summary = f"the same command would stop a job: it exits with code {run.exit_code}"
+    return verdict(
+        "fail", summary, *evidence, fix="run it in the image, and repair what it reports"
+    )
+
+
+def _judge(workload: Workload, run: Run) -> Finding:
+    if failure := _ended_badly(run, " ".join(workload.command), workload.timeout):
+        return failure
+    if workload.passes == "exit-zero":
+        return verdict("pass", "the workload exits 0")
+    try:
+        result = json.loads(run.result or b"")
+        if workload.passes == "loss-falls":
+            return _loss_falls([float(loss) for loss in result["losses"]])
+        return _values_match(result["values"])
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        key = "losses" if workload.passes == "loss-falls" else "values"
+        return verdict(
+            "fail",
+            "the workload exits 0 but shows no work",
+            f"its result cannot be read: {error!r}" if run.result else "it wrote no result",
+            fix=f'write JSON with a list of "{key}" to the file that IMGFORGE_RESULT names',
+        )
+
+
+def _loss_falls(losses: list[float]) -> Finding:
+    if len(losses) < 2:
+        raise ValueError("fewer than two losses")
+    seen = "losses: " + " ".join(f"{loss:.4g}" for loss in losses)
+    fix = "compare the versions of torch and the training packages with a set that trains"
+    if not all(map(math.isfinite, losses)):
+        return verdict("fail", "training would diverge: the loss is not finite", seen, fix=fix)
+    window = max(1, len(losses) // 4)
+    first, last = fmean(losses[:window]), fmean(losses[-window:])
+    if last >= first - abs(first) * LEAST_FALL:
+        return verdict("fail", "training would not learn: the loss does not fall", seen, fix=fix)
+    summary = f"the loss falls from {first:.3g} to {last:.3g} in {len(losses)} steps"
+    return verdict("pass", summary, seen)
+
+
+def _values_match(values: list[Any]) -> Finding:
+    if not values:
+        raise ValueError("no values")
+    wrong = [
+        f"{value['name']}: expected {value['expected']}, got {value['actual']}"
+        for value in values
+        if value["actual"] != value["expected"]
+    ]
+    if wrong:
+        fix = "look for a patched or mismatched torch or communication library"
+        return verdict("fail", "a job would compute wrong values", *wrong, fix=fix)
+    return verdict("pass", "every value is as expected", *(value["name"] for value in values))

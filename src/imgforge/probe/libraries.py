@@ -1,0 +1,57 @@
+"""Shared libraries as the loader sees them. `load` runs foreign code: call it in a child."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import re
+
+_RTLD_DI_LINKMAP = 2
+
+
+class _LinkMap(ctypes.Structure):
+    _fields_ = (("address", ctypes.c_void_p), ("name", ctypes.c_char_p))
+
+
+def load(name: str) -> ctypes.CDLL:
+    """Opens a library as NCCL does: by the loader's search, resolving every symbol at once."""
+    return ctypes.CDLL(name, mode=os.RTLD_NOW | os.RTLD_LOCAL)
+
+
+def path_of(library: ctypes.CDLL) -> str:
+    """The real file behind an open library."""
+    own = ctypes.CDLL(None)
+    dlinfo = (own if hasattr(own, "dlinfo") else ctypes.CDLL("libdl.so.2")).dlinfo
+    entry = ctypes.POINTER(_LinkMap)()
+    if dlinfo(ctypes.c_void_p(library._handle), _RTLD_DI_LINKMAP, ctypes.byref(entry)):
+        raise OSError(f"the loader does not say where {library._name} is")
+    return os.path.realpath(os.fsdecode(entry.contents.name))
+
+
+def locate(name: str) -> str | None:
+    """Loads a library and gives its file. None if there is none; raises if it is broken."""
+    try:
+        return path_of(load(name))
+    except OSError as error:
+        if str(error).startswith(f"{name}: cannot open shared object file: No such"):
+            return None
+        raise
+
+
+def parse_maps(text: str) -> list[str]:
+    rows = (line.split(None, 5) for line in text.splitlines())
+    return list(dict.fromkeys(row[5] for row in rows if len(row) == 6 and row[5].startswith("/")))
+
+
+def mapped(stem: str = r"[^/]+") -> list[str]:
+    """The libraries in this process. "libcublas" also finds a wheel's "libcublas-1a2b3c4d.so"."""
+    with open("/proc/self/maps", errors="replace") as maps:
+        paths = parse_maps(maps.read())
+    return [path for path in paths if re.search(rf"/{stem}(-[0-9a-f]{{8}})?\.so[.\d]*$", path)]
+
+
+def strings(path: str, pattern: bytes) -> list[str]:
+    """The distinct matches in a file. It is fast when the pattern starts with plain text."""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return sorted({found.decode(errors="replace") for found in re.findall(pattern, data)})

@@ -1,0 +1,86 @@
+"""The CUDA runtime and cuBLAS files that torch maps, and what tells their versions."""
+
+from __future__ import annotations
+
+import base64
+import ctypes
+import hashlib
+import os
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .. import libraries, with_torch
+from ..distributions import installed
+
+_MAJORS = (13, 12, 11)
+
+
+def gather(request: dict[str, Any]) -> dict[str, Any]:
+    cublas = with_torch.call_if_possible(find_cublas)
+    for file in cublas.get("value", {}).get("files", []):
+        file.update(owner=owner(file["path"]), header=header_version(file["path"]))
+    return {"cublas": cublas, "runtime": with_torch.call_if_possible(find_runtime)}
+
+
+def find_cublas() -> dict[str, Any]:
+    """`reported` has three parts and is libcublasLt's: libcublas only passes that one on."""
+    stems = ("libcublas", "libcublasLt")
+    files = [{"stem": stem, "path": path} for stem in stems for path in _in_use(stem)]
+    for file in files:
+        if file["stem"] == "libcublasLt":
+            with suppress(AttributeError):
+                major, rest = divmod(libraries.load(file["path"]).cublasLtGetVersion(), 10000)
+                file["reported"] = f"{major}.{rest // 100}.{rest % 100}"
+    return {"files": files}
+
+
+def find_runtime() -> list[dict[str, Any]]:
+    found = []
+    for path in _in_use("libcudart"):
+        code = ctypes.c_int()
+        with suppress(AttributeError):
+            libraries.load(path).cudaRuntimeGetVersion(ctypes.byref(code))
+        named = re.search(r"\.so\.(\d+\.\d+)", path)
+        reported = f"{code.value // 1000}.{code.value % 1000 // 10}" if code.value else None
+        found.append({"path": path, "version": reported or (named and named.group(1))})
+    return found
+
+
+def _in_use(stem: str) -> list[str]:
+    if "torch" not in sys.modules and not libraries.mapped(stem):
+        any(libraries.locate(f"{stem}.so.{major}") for major in _MAJORS)
+    return libraries.mapped(stem)
+
+
+def owner(path: str) -> dict[str, Any] | None:
+    """The distribution that installed a file, and whether the file is still the one it wrote."""
+    owners = []
+    for name, distribution in installed().items():
+        if os.path.basename(path) not in (distribution.read_text("RECORD") or ""):
+            continue
+        for file in distribution.files or ():
+            if file.name == os.path.basename(path) and os.path.realpath(str(file.locate())) == path:
+                intact = bool(file.hash and _digest(path, file.hash.mode) == file.hash.value)
+                owners.append({"name": name, "version": distribution.version, "intact": intact})
+    return max(owners, key=lambda found: bool(found["intact"]), default=None)
+
+
+def header_version(path: str) -> str | None:
+    """From the cublas_api.h that was installed beside a library."""
+    with suppress(OSError):
+        text = Path(path).parent.with_name("include").joinpath("cublas_api.h").read_text("latin-1")
+        parts = dict(re.findall(r"#define\s+CUBLAS_VER_(\w+)\s+(\d+)", text))
+        with suppress(KeyError):
+            return ".".join(parts[name] for name in ("MAJOR", "MINOR", "PATCH", "BUILD"))
+    return None
+
+
+def _digest(path: str, algorithm: str) -> str:
+    digest = hashlib.new(algorithm)
+    with open(path, "rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")

@@ -1,0 +1,65 @@
+"""What happens when each requested distribution's modules are imported."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+from typing import Any
+
+from .. import child, with_torch
+from ..distributions import canonical, installed
+
+TIMEOUT = 180
+# Folders that packages ship by accident, and that were never meant to be imported.
+_STRAYS = frozenset(
+    {"benchmark", "benchmarks", "build", "doc", "docs", "example", "examples"}
+    | {"conftest", "scripts", "setup", "test", "tests", "tools"}
+)
+
+
+def gather(request: dict[str, Any]) -> dict[str, Any]:
+    """By distribution: each module's result, or None where the distribution is absent."""
+    present = installed()
+
+    def attempt(name: str) -> dict[str, child.Result] | None:
+        if name not in present:
+            return None
+        if name == "torch":
+            return {"torch": with_torch.imported()}
+        shared = _needs_torch(present[name]) and "value" in with_torch.imported()
+        run = with_torch.call if shared else child.call
+        return {m: run(load, m, timeout=TIMEOUT) for m in modules(name, present[name])}
+
+    names = request.get("imports", [])
+    with ThreadPoolExecutor(8) as pool:
+        return dict(zip(names, pool.map(attempt, names)))
+
+
+def modules(name: str, distribution: metadata.Distribution) -> list[str]:
+    """The module named like the distribution or, failing that, all its public ones."""
+    files = [file.parts for file in distribution.files or () if file.suffix in (".py", ".so")]
+    tops = {parts[0] if len(parts) > 1 else parts[0].partition(".")[0] for parts in files}
+    declared = set((distribution.read_text("top_level.txt") or "").split())
+    tops = {top for top in (tops & declared or declared or tops) if top.isidentifier()}
+    own = [top for top in tops if canonical(top) == name]
+    chosen = own or [top for top in tops - _STRAYS if not top.startswith("_")]
+    return sorted(module for top in chosen for module in _packages_under(top, files))
+
+
+def load(module: str) -> str | None:
+    return getattr(importlib.import_module(module), "__file__", None)
+
+
+def _packages_under(top: str, files: list[tuple[str, ...]]) -> list[str]:
+    """Importing a namespace such as `google` runs nothing, so take the packages inside it."""
+    inits = [parts[:-1] for parts in files if parts[0] == top and parts[-1] == "__init__.py"]
+    depth = min(map(len, inits), default=0)
+    inner = [p for p in inits if len(p) == depth and p[-1] not in _STRAYS]
+    return [".".join(p) for p in inner if p and all(map(str.isidentifier, p))] or [top]
+
+
+def _needs_torch(distribution: metadata.Distribution) -> bool:
+    required = (line for line in distribution.requires or () if "extra" not in line)
+    return any(re.match(r"torch(?![\w.-])", line) for line in required)

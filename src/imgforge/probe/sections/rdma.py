@@ -1,0 +1,56 @@
+"""The verbs libraries, what they make of a virtual card, and perftest."""
+
+from __future__ import annotations
+
+import ctypes
+import tempfile
+from typing import Any
+
+from .. import child, libraries, virtual_card
+
+COMPANIONS = ("libmlx5.so.1", "librdmacm.so.1", "libibumad.so.3")
+TOOLS = ("ib_write_bw", "ib_send_lat")
+
+
+def gather(request: dict[str, Any]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(prefix="probe-") as sysfs:
+        virtual_card.plug_in(sysfs)
+        card = child.call(list_devices, env={"SYSFS_PATH": sysfs, "IBV_SHOW_WARNINGS": "1"})
+    return {
+        "verbs": child.call(find_verbs),
+        "companions": {name: child.call(find_companion, name) for name in COMPANIONS},
+        "card": card,
+        "tools": {name: child.command([name, "--version"]) for name in TOOLS},
+    }
+
+
+def find_verbs() -> str | None:
+    """In NCCL's order: the second name serves if the first fails for any reason."""
+    try:
+        return libraries.path_of(libraries.load("libibverbs.so"))
+    except OSError:
+        return libraries.locate("libibverbs.so.1")
+
+
+def find_companion(name: str) -> str | None:
+    """Beside the libibverbs that wins: one from another build shows only when both are loaded."""
+    find_verbs()
+    return libraries.locate(name)
+
+
+def list_devices() -> dict[str, Any] | None:
+    path = find_verbs()
+    if path is None:
+        return None
+    tree_is_read = virtual_card.hide_kernel_devices()
+    verbs = libraries.load(path)
+    verbs.ibv_get_device_list.restype = ctypes.POINTER(ctypes.c_void_p)
+    verbs.ibv_get_device_name.restype = ctypes.c_char_p
+    count = ctypes.c_int()
+    devices = verbs.ibv_get_device_list(ctypes.byref(count))
+    handles = [ctypes.c_void_p(devices[n]) for n in range(count.value if devices else 0)]
+    return {
+        "devices": [verbs.ibv_get_device_name(handle).decode() for handle in handles],
+        "tree_is_read": tree_is_read,
+        "mapped": libraries.mapped(),
+    }

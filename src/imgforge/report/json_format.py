@@ -1,0 +1,40 @@
+"""A report as JSON, and back."""
+
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from imgforge.model.errors import InputError
+from imgforge.model.report import Report
+
+SCHEMA = 1
+
+
+def dump(report: Report) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "tag": report.tag,
+        "image": report.image,
+        "cluster": report.cluster,
+        "passed": report.passed,
+        "basis": report.basis,
+        "checks": [{**asdict(c), "evidence": list(c.evidence)} for c in report.checks],
+    }
+
+
+def parse(data: object) -> Report:
+    if not isinstance(data, dict) or data.get("schema") != SCHEMA:
+        raise _malformed(f"it is not an object with schema {SCHEMA}")
+    try:
+        report = TypeAdapter(Report).validate_python(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise _malformed(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    if data.get("passed") is not report.passed:
+        raise _malformed("`passed` does not agree with its checks")
+    return report
+
+
+def _malformed(cause: str) -> InputError:
+    return InputError("the report is malformed", cause=cause, fix="verify the image again")

@@ -1,0 +1,38 @@
+"""A report for a person to read."""
+
+from collections import Counter
+
+from imgforge.model.report import Report, Status
+from imgforge.report.text import printable
+
+_COLOURS: dict[Status, str] = {
+    "pass": "32",
+    "warn": "33",
+    "fail": "1;31",
+    "error": "1;31",
+    "waived": "36",
+    "skip": "2",
+}
+
+
+def render(report: Report, colour: bool) -> str:
+    """One line for each pass and skip; evidence and fix for the rest. No final newline."""
+
+    def paint(text: str, status: Status) -> str:
+        return f"\x1b[{_COLOURS[status]}m{text}\x1b[0m" if colour else text
+
+    cluster = f" for {report.cluster}" if report.cluster else ""
+    lines = [printable(f"{report.tag}{cluster} ({report.image})")]
+    for finding in report.checks:
+        label = paint(finding.status.upper(), finding.status)
+        lines.append(f"{label} {printable(finding.id)}  {printable(finding.summary)}")
+        if finding.status not in ("pass", "skip"):
+            evidence = (line for item in finding.evidence for line in item.splitlines())
+            lines += [f"  {printable(line)}" for line in evidence]
+            if finding.fix and finding.status != "waived":
+                lines.append(f"  fix: {printable(finding.fix)}")
+    counts = Counter(finding.status for finding in report.checks)
+    tally = ", ".join(f"{counts[status]} {status}" for status in _COLOURS if counts[status])
+    outcome = paint("passed", "pass") if report.passed else paint("failed", "fail")
+    lines.append(f"{printable(report.tag)} {outcome}: {tally or 'no checks'}")
+    return "\n".join(lines)
