@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pytest
+
+from imgforge.model.inventory import Run
+from imgforge.model.spec import Smoke, Workload
+
+
+@pytest.mark.parametrize(
+    ("passes", "code", "result", "status"),
+    [
+        ("loss-falls", 0, b'{"losses": [2.3, 2.4, 1.9, 1.2]}', "pass"),
+        ("loss-falls", 1, b'{"losses": [2.3, 1.2]}', "fail"),
+        ("loss-falls", 0, b'{"losses": [2.3, 2.299]}', "fail"),
+        ("loss-falls", 0, b'{"losses": [2.3, NaN, 1.2]}', "fail"),
+        ("loss-falls", 0, b'{"losses": []}', "fail"),
+        ("loss-falls", 0, None, "fail"),
+        ("loss-falls", None, None, "error"),
+        ("values-match", 0, b'{"values": [{"name": "a", "expected": 3, "actual": 3.0}]}', "pass"),
+        ("values-match", 0, b'{"values": [{"name": "a", "expected": 3, "actual": 1}]}', "fail"),
+        ("values-match", 0, b'{"values": []}', "fail"),
+        ("values-match", 0, b"[1]", "fail"),
+        ("exit-zero", 0, None, "pass"),
+    ],
+)
+def test_the_host_judges_a_workloads_result(run_check, passes, code, result, status):
+    workload = Workload("demo", Path("demo"), "demo", ("run",), passes)
+    runs = {"workload.demo": Run(code, "", result)}
+    (finding,) = run_check("workload.*", runs=runs, workloads=(workload,))
+    assert (finding.id, finding.status) == ("workload.demo", status)
+
+
+def test_a_failed_smoke_command_shows_its_output(run_check):
+    runs = {"smoke.own": Run(3, "no such tool\n")}
+    (finding,) = run_check("smoke.*", runs=runs, smoke=(Smoke("own", "tool"),))
+    assert (finding.id, finding.status) == ("smoke.own", "fail")
+    assert finding.evidence == ("$ tool", "no such tool")
