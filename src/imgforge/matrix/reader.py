@@ -119,6 +119,10 @@ class _Builder:
         unquoted = re.sub(r"\"[^\"]*\"|'[^']*'|\s#.*", "", source[:1000])
         if "\t" in source[: len(source) - len(source.lstrip())]:
             fix = "indent with spaces, not tabs"
+        elif source.startswith("```") or self.lines[0].startswith("```"):
+            fix = "delete the ``` lines, which belong to Markdown"
+        elif any(re.search(r"^ *\xa0|:\xa0", near) for near in self.lines[max(line - 3, 0) : line]):
+            fix = "replace the no-break space (U+00A0) here or just above with a plain space"
         elif found := _NEEDS_QUOTES.search(unquoted):
             fix = f'quote the value: "{found[0]}"'
         else:

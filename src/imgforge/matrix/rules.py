@@ -79,10 +79,13 @@ def _driver(
     if not (base.cuda and cluster.driver):
         return
     driver = Version(cluster.driver)
-    needed = tables.row("cuda", str(Version(base.cuda).major)).get("driver")
+    row = tables.row("cuda", str(Version(base.cuda).major))
+    needed = row.get("driver")
     if not needed or driver >= Version(needed):
         return
     if tables.row("gpus", cluster.gpu or "").get("datacenter") is not False:
+        if base.forward_drivers is None and row.get("datacenter_exempt"):
+            return
         for first in map(Version, base.forward_drivers or ()):
             if driver.major == first.major and driver >= first:
                 return

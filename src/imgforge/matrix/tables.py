@@ -29,7 +29,7 @@ _COLUMNS: dict[str, dict[str, Callable[[Node], object]]] = {
         "distribution": values.name,
         "forward_drivers": lambda node: each(as_list(node), values.version),
     },
-    "cuda": {"driver": values.version},
+    "cuda": {"driver": values.version, "datacenter_exempt": values.boolean},
     "gpus": {"compute": values.version, "datacenter": values.boolean},
     "ofed": {"builds": _names, "lacks": _names},
 }

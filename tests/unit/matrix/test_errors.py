@@ -39,7 +39,8 @@ import pytest
         ("when: [{match: {v: 1}}]", "no axis"),
         ("when: [{match: {platform: arm64}}]", "`linux/arm64`"),
         ("pip: &p [*p]", "no anchor"),
-        ("pip: " + "[" * 5000, "nested"),
+        ("pip: " + "[" * 40 + "]" * 40, "nested"),
+        ("pip: a\x00", "character"),
     ],
     ids=lambda text: text[:30],
 )
@@ -75,3 +76,7 @@ def test_all_errors_come_together_and_once(errors):
         "clusters:\n  hccpnv6: {}\n  c: {gpus: h20}",
     )
     assert [error.place.line for error in found] == [5, 6, 7, 9, 10]
+
+
+def test_a_pasted_no_break_space_is_named(errors):
+    assert "no-break space" in str(errors("a:\n  base:\xa0b\n  pip: a")[0])

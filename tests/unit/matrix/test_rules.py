@@ -23,6 +23,7 @@ def ngc(release, settings):
         ("24.03", "cublas: '>=13'", "only cuBLAS 12"),
         ("24.03", "cluster: old", "needs driver 525"),
         ("24.05", "cluster: desk", "needs driver 525"),
+        ("25.10", "cluster: desk", "needs driver 580"),
         ("25.03", OFED, "has no build"),
         (
             "25.03",
@@ -42,7 +43,7 @@ def test_refused(errors, release, settings, said):
         ("24.03", f"cluster: hccpnv6, {OFED}"),
         ("23.10", "cluster: floor, cublas: '>=12.3.4.1'"),
         ("24.05", "cluster: old"),
-        ("25.10", "cublas: '>=12.3.4.1'"),
+        ("25.10", "cluster: hccpnv6, cublas: '>=12.3.4.1'"),
         ("99.01", f"cluster: hccpnv6, {OFED}"),
     ],
 )

@@ -26,7 +26,10 @@ bases:
 
 # The oldest driver that runs every release of a CUDA major (minor-version compatibility).
 cuda:
+  11: {driver: 450}
   12: {driver: 525}
+  # Which older branches run CUDA 13 by forward compatibility is unconfirmed, so none is refused.
+  13: {driver: 580, datacenter_exempt: true}
 
 # Only data-centre GPUs can use a base's `forward_drivers`.
 gpus:
