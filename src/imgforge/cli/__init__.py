@@ -1,1 +1,79 @@
-"""The command line."""
+"""The command line. Each command is one module, imported only when it runs."""
+
+import importlib
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from imgforge.model.errors import ImgforgeError, ServiceError
+from imgforge.model.text import printable
+
+COMMANDS = {
+    "init": "Write a small working project.",
+    "list": "Expand and validate the matrix.",
+    "lock": "Pin every input by hash.",
+    "render": "Write images/<tag>/Dockerfile.",
+    "build": "Lock, render, fetch, build and verify.",
+    "verify": "Check an image, whoever built it.",
+    "push": "Publish the images that passed.",
+}
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"imgforge.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "-f",
+    "--file",
+    type=click.Path(path_type=Path),
+    default="matrix.yaml",
+    metavar="MATRIX",
+    help="The matrix to use.  [default: matrix.yaml]",
+)
+@click.version_option(package_name="imgforge")
+@click.pass_context
+def imgforge(context: click.Context, file: Path) -> None:
+    """Build GPU training images, test them without a GPU, and push what passed.
+
+    A TAG may be a glob; none means all. Exit codes: 0 success, 1 an image failed or a --check
+    found drift, 2 bad input, 3 the engine, network or registry failed.
+    """
+    context.obj = file
+
+
+def main() -> NoReturn:
+    # CI systems cancel a job with SIGTERM. Treated as Ctrl-C, it lets containers be removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(imgforge.main(prog_name="imgforge", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        _fail("interrupted", INTERRUPTED)
+    except ImgforgeError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:  # a full disk, or a folder that cannot be written
+        _fail(str(error), ServiceError.exit_code)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    click.echo(printable(message), err=True)
+    sys.exit(code)

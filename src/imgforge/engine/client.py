@@ -13,6 +13,7 @@ import docker
 import docker.errors
 import requests
 import urllib3
+from docker.utils.utils import kwargs_from_env
 
 from imgforge.engine.streams import reader
 from imgforge.model.errors import ServiceError
@@ -44,6 +45,7 @@ class ImageInfo:
     layers: tuple[str, ...]
     size: int
     repo_digests: tuple[str, ...]
+    names: tuple[str, ...]
 
 
 @contextmanager
@@ -68,7 +70,7 @@ class Engine:
     def connect(cls) -> "Engine":
         try:
             host = os.environ.get("DOCKER_HOST") or _context_host()
-            settings = docker.utils.kwargs_from_env({**os.environ, "DOCKER_HOST": host or ""})
+            settings = kwargs_from_env({**os.environ, "DOCKER_HOST": host or ""})
             api = docker.APIClient(timeout=CONNECT_TIMEOUT, use_ssh_client=True, **settings)
         except _FAILURES as error:
             raise ServiceError(
@@ -93,7 +95,7 @@ class Engine:
         """The local image of that name or ID, if there is one."""
         with engine_errors(f"inspect {image}"):
             try:
-                data = self.api.inspect_image(image)
+                data = self.api.inspect_image(image)  # type: ignore[no-untyped-call]
             except docker.errors.NotFound:
                 return None
         config = data.get("Config") or {}
@@ -107,6 +109,7 @@ class Engine:
             layers=tuple(data["RootFS"].get("Layers") or ()),
             size=data["Size"],
             repo_digests=tuple(data.get("RepoDigests") or ()),
+            names=tuple(data.get("RepoTags") or ()),
         )
 
     def config_digest(self, image: ImageInfo) -> str:

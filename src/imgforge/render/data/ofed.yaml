@@ -48,3 +48,19 @@ installer_prerequisites_if_available:
   - libfuse2
   - libglib2.0-0
   - libssl3
+
+# The verbs user space, under the names that Debian, Ubuntu and the vendor share.
+verbs:
+  - ibverbs-providers
+  - ibverbs-utils
+  - libibumad3
+  - libibverbs1
+  - librdmacm1
+  - perftest
+
+# These are tied to the exact version of the above, so a base that has them gets the new ones too.
+verbs_companions:
+  - libibumad-dev
+  - libibverbs-dev
+  - librdmacm-dev
+  - rdmacm-utils

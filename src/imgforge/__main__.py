@@ -1,0 +1,3 @@
+from imgforge.cli import main
+
+main()

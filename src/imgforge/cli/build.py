@@ -1,0 +1,74 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from imgforge.cli import options, running
+from imgforge.model.errors import ImageError, ImgforgeError
+from imgforge.pipeline.runner import Policy
+from imgforge.report import json_format
+
+
+@click.command("build")
+@options.tags
+@click.option("--locked", is_flag=True, help="Refuse a lock that is missing or stale.")
+@click.option("--offline", is_flag=True, help="Use nothing but the cache and the engine.")
+@click.option("--push", is_flag=True, help="Publish the images once all have been verified.")
+@options.repository
+@click.option("--keep-going", is_flag=True, help="Go on after an image fails; push the others.")
+@click.option(
+    "--relock-missing",
+    is_flag=True,
+    help="If the mirror has dropped a locked Debian package, build with its current packages "
+    "and keep that lock under .imgforge/.",
+)
+@options.as_json
+@click.pass_obj
+def command(
+    file: Path,
+    tags: tuple[str, ...],
+    locked: bool,
+    offline: bool,
+    push: bool,
+    repository: str | None,
+    keep_going: bool,
+    relock_missing: bool,
+    as_json: bool,
+) -> int:
+    """Bring the lock up to date, then render, fetch, build and verify."""
+    if locked and relock_missing:
+        raise click.UsageError("--locked and --relock-missing contradict each other")
+    if offline and push:
+        raise click.UsageError(
+            "--push needs the network; build --offline, then run `imgforge push`"
+        )
+    runner, specs = running.start(file, tags, offline=offline)
+    target = running.destination(runner.project.matrix, repository) if push else None
+    say = runner.session.progress.say
+    results: dict[str, dict[str, Any]] = {}
+    exit_code = 0
+    for spec in specs:
+        try:
+            report = runner.build(spec, Policy(locked, relock_missing))
+        except ImgforgeError as error:
+            say(str(error))
+            results[spec.tag] = {"tag": spec.tag, "passed": False, "error": str(error)}
+            exit_code = exit_code or error.exit_code
+        else:
+            results[spec.tag] = json_format.dump(report)
+            exit_code = exit_code or (0 if report.passed else ImageError.exit_code)
+            if not as_json:
+                running.show(report)
+        if exit_code and not keep_going:
+            break
+    passed = [spec for spec in specs if results.get(spec.tag, {}).get("passed")]
+    if target and ((exit_code and not keep_going) or not passed):
+        say("nothing was pushed")
+    elif target:
+        for spec in passed:
+            results[spec.tag]["pushed"] = str(runner.push(spec, target))
+            if not as_json:
+                click.echo(results[spec.tag]["pushed"])
+    if as_json:
+        options.print_json(list(results.values()))
+    return exit_code

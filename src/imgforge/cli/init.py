@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from imgforge.cache.atomic import write_atomically
+from imgforge.cli import options
+from imgforge.model.bundled import bundled
+from imgforge.model.errors import InputError
+
+
+@click.command("init")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), required=False)
+@options.as_json
+@click.pass_obj
+def command(file: Path, folder: Path | None, as_json: bool) -> None:
+    """Write a small working project, in FOLDER or here."""
+    matrix = folder / file.name if folder else file
+    if matrix.exists():
+        raise InputError(f"{matrix} exists already", fix="edit it, or name another folder")
+    template = bundled("templates") / "project"
+    files = {matrix: template / "matrix.yaml", matrix.with_name("Makefile"): template / "Makefile"}
+    written = [target for target in files if not target.exists()]
+    for target in written:
+        write_atomically(target, files[target].read_bytes())
+    if as_json:
+        options.print_json([str(target) for target in written])
+    else:
+        click.echo("\n".join(f"wrote {target}" for target in written))
+        click.echo(f"next: run `imgforge build`{f' in {folder}' if folder else ''}", err=True)

@@ -1,0 +1,78 @@
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from imgforge.cli import options, running
+from imgforge.lock.resolve import PARTS, Upgrade
+from imgforge.model.errors import InputError
+from imgforge.model.spec import ImageSpec
+from imgforge.pipeline.locking import lock_problem
+from imgforge.pipeline.project import Project, write_if_changed
+from imgforge.pipeline.rendering import dockerfile
+
+EVERYTHING = "*"
+
+
+@click.command("lock")
+@options.tags
+@click.option(
+    "--upgrade",
+    "upgrades",
+    multiple=True,
+    is_flag=False,
+    flag_value=EVERYTHING,
+    metavar="[PACKAGE]",
+    help=f"Resolve afresh: everything, one package, or one part ({', '.join(PARTS)}).",
+)
+@click.option("--check", is_flag=True, help="Change nothing; exit 1 if a lock is missing or stale.")
+@options.as_json
+@click.pass_obj
+def command(
+    file: Path, tags: tuple[str, ...], upgrades: tuple[str, ...], check: bool, as_json: bool
+) -> int:
+    """Pin every input by hash, keeping each pin that still fits."""
+    if check and upgrades:
+        raise click.UsageError("--check changes nothing, so it cannot go with --upgrade")
+    if check:
+        matrix, specs = options.selected(file, tags)
+        return _check(Project(matrix), specs, as_json)
+    runner, specs = running.start(file, tags)
+    project = runner.project
+    upgrade = Upgrade(EVERYTHING in upgrades, frozenset(upgrades) - {EVERYTHING})
+    _refuse_unknown(project, specs, upgrade)
+    results = []
+    for spec in specs:
+        locked = runner.locker.update(spec, project.folder(spec), upgrade)
+        write_if_changed(*dockerfile(project, spec)[:2])
+        status = "new" if locked.new else "updated" if locked.changes else "unchanged"
+        results.append(
+            {"tag": spec.tag, "status": status, "changes": [*map(asdict, locked.changes)]}
+        )
+        if not as_json:
+            click.echo(f"{spec.tag}: {status}")
+    if as_json:
+        options.print_json(results)
+    return 0
+
+
+def _check(project: Project, specs: Sequence[ImageSpec], as_json: bool) -> int:
+    problems = {s.tag: lock_problem(s, project.read_lock(project.folder(s))) for s in specs}
+    if as_json:
+        options.print_json([{"tag": tag, "problem": problem} for tag, problem in problems.items()])
+    else:
+        for tag, problem in problems.items():
+            click.echo(f"{tag} {problem or 'is up to date'}")
+    return int(any(problems.values()))
+
+
+def _refuse_unknown(project: Project, specs: Sequence[ImageSpec], upgrade: Upgrade) -> None:
+    locks = filter(None, (project.read_lock(project.folder(spec)) for spec in specs))
+    known = [*PARTS, *(artifact.name for lock in locks for artifact in lock.artifacts())]
+    for name in sorted(upgrade.names):
+        if not Upgrade(names=frozenset({name})).covers(*known):
+            raise InputError(
+                f"no lock of these images holds a package named {name!r}",
+                fix="name a locked package, and put any TAG before --upgrade",
+            )

@@ -1,0 +1,25 @@
+"""What several commands have in common."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from imgforge.matrix import load, select
+from imgforge.model.spec import ImageSpec, Matrix
+
+tags = click.argument("tags", nargs=-1, metavar="[TAG]...")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+repository = click.option(
+    "--repository", metavar="HOST/PATH", help="Push here, and not to the matrix's `repository`."
+)
+
+
+def selected(file: Path, patterns: Sequence[str]) -> tuple[Matrix, Sequence[ImageSpec]]:
+    matrix = load(file)
+    return matrix, select(matrix, patterns)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))

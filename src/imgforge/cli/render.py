@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+
+import click
+
+from imgforge.cli import options
+from imgforge.pipeline.project import Project, write_if_changed
+from imgforge.pipeline.rendering import dockerfile, drift
+
+
+@click.command("render")
+@options.tags
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Write nothing; exit 1 if a Dockerfile differs or a folder belongs to no image.",
+)
+@options.as_json
+@click.pass_obj
+def command(file: Path, tags: tuple[str, ...], check: bool, as_json: bool) -> int:
+    """Write images/<tag>/Dockerfile. Needs no engine or network."""
+    matrix, specs = options.selected(file, tags)
+    project = Project(matrix)
+    rows: list[dict[str, object]] = []
+    lines = []
+    if check:
+        for path, problem in drift(project, specs):
+            rows.append({"path": os.path.relpath(path), "problem": problem})
+            lines.append(f"{os.path.relpath(path)} {problem}")
+    else:
+        for spec in specs:
+            path, text, pinned = dockerfile(project, spec)
+            changed = write_if_changed(path, text)
+            name = os.path.relpath(path)
+            rows.append({"tag": spec.tag, "path": name, "pinned": pinned, "changed": changed})
+            lines.append(name if pinned else f"{name} (unpinned)")
+    if as_json:
+        options.print_json(rows)
+    elif lines:
+        click.echo("\n".join(lines))
+    if check and rows:
+        click.echo("fix: run `imgforge render`, and delete folders that no image owns", err=True)
+        return 1
+    return 0

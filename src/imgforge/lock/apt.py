@@ -1,0 +1,143 @@
+"""Locks Debian packages."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote, unquote
+
+from imgforge.cache.network import redact
+from imgforge.lock.apt_query import Answer, ask_apt
+from imgforge.lock.session import Session
+from imgforge.model.errors import InputError, ServiceError
+from imgforge.model.lock import Artifact, LockedApt, LockedBase
+from imgforge.model.spec import ImageSpec
+
+_LINE = re.compile(r"^'(\S+)' (\S+) (\d+) ?(?:SHA256:([0-9a-f]{64}))?", re.MULTILINE)
+_UPLOADS = {"rdma": "rdma.tgz", "nccl_plugin": "plugin.deb"}
+_KEYS = {"rdma": "rdma", "prerequisites": "rdma", "plugin": "nccl_plugin", "system": "apt"}
+
+
+def resolve_apt(
+    spec: ImageSpec,
+    base: LockedBase,
+    base_os: str,
+    requested: Mapping[str, tuple[str, ...]],
+    files: Sequence[Artifact],
+    keep: Iterable[Artifact],
+    session: Session,
+) -> LockedApt:
+    """Resolves each step on top of those before it, keeping the versions of `keep` if it can."""
+    if not requested:
+        return LockedApt()
+    session.progress.say(f"{spec.tag}: resolving Debian packages")
+    question: dict[str, bytes | Path] = {"preferences": _preferences(keep).encode()}
+    for number, (step, names) in enumerate(requested.items()):
+        question[f"steps/{number}-{step}"] = "".join(f"{_query(n)}\n" for n in names).encode()
+    for file in files:
+        question[_UPLOADS[file.name]] = session.store.verified(file.sha256, file.file)
+    answer = ask_apt(base, spec.platform, question, session)
+    _judge(spec, base_os, answer)
+    seen: set[str] = set()
+    steps, vendor = {}, set()
+    for step in requested:
+        debs = []
+        for uri, file_name, size, sha256 in _LINE.findall(answer.files[f"{step}.uris"]):
+            if uri.startswith("file:"):
+                vendor.update(re.findall(r"/vendor/(?:\./)?(DEBS/.+)", unquote(uri)))
+            elif file_name not in seen:
+                seen.add(file_name)
+                debs.append(_artifact(uri, file_name, int(size), sha256, answer))
+        steps[step] = tuple(sorted(debs, key=lambda deb: deb.name))
+    return LockedApt(steps, requested, tuple(sorted(vendor)), _plugin_files(spec, answer))
+
+
+def deb_urls(
+    debs: Sequence[Artifact], base: LockedBase, platform: str, session: Session
+) -> list[tuple[str, ...]]:
+    """Where this machine can get each package."""
+    archives = list(session.host.apt_mirrors.items())
+    if any(deb.index not in session.host.apt_mirrors for deb in debs):
+        archives = ask_apt(base, platform, {}, session).archives()
+    return [
+        tuple(
+            dict.fromkeys(
+                f"{uri.rstrip('/')}/{quote(str(PurePosixPath(deb.pool, deb.file)))}"
+                for name, uri in archives
+                if _index_name(name) == deb.index
+            )
+        )
+        for deb in debs
+    ]
+
+
+def _query(name: str) -> str:
+    """A trailing question mark means "where the distribution has it"; a pattern may match none."""
+    return f"?exact-name({name[:-1]})" if name.endswith("?") else name
+
+
+def _preferences(keep: Iterable[Artifact]) -> str:
+    versions = {deb.name: deb.version for deb in keep}
+    return "".join(
+        f"Package: {name}\nPin: version {version}\nPin-Priority: 990\n\n"
+        for name, version in versions.items()
+    )
+
+
+def _judge(spec: ImageSpec, base_os: str, answer: Answer) -> None:
+    built_for = answer.files.get("vendor-os", "").strip()
+    unchecked = built_for in ("", "skip-distro-check") or "--skip-distro-check" in spec.rdma.flags
+    if not unchecked and not built_for.startswith(base_os):
+        raise InputError(
+            f"{spec.tag}: this MLNX_OFED is built for {built_for}, and the base is {base_os}",
+            place=spec.place("rdma"),
+            fix=f"use the build for {base_os}, or `rdma: {{source: distro}}`",
+        )
+    if "not-an-archive" in answer.files:
+        raise InputError(
+            f"{spec.tag}: the MLNX_OFED download is not a .tgz archive",
+            place=spec.place("rdma"),
+            fix="check that its address gives the file itself and not a web page",
+        )
+    if not answer.ok:
+        lines = [x for x in answer.messages.splitlines() if not x.startswith(("Read", "Build"))]
+        raise InputError(
+            f"{spec.tag}: apt cannot install the packages",
+            cause="\n".join(lines),
+            place=spec.place(_KEYS.get(answer.files.get("step", "").strip(), "base")),
+            fix=f"use names and versions that {base_os} has",
+        )
+
+
+def _index_name(name: str) -> str:
+    return re.sub(r"[^\w.-]|^\W", "_", name, flags=re.ASCII)
+
+
+def _artifact(uri: str, local_name: str, size: int, sha256: str, answer: Answer) -> Artifact:
+    # apt's name for the file carries the version's epoch, and the archive's does not.
+    name, version, _ = unquote(local_name).split("_")
+    address = unquote(redact(uri))
+    for index, root in sorted(answer.archives(), key=lambda archive: -len(archive[1])):
+        root = unquote(redact(root))
+        if sha256 and address.startswith(root):
+            path = PurePosixPath(address.removeprefix(root))
+            return Artifact(
+                name, version, path.name, size, sha256, _index_name(index), str(path.parent)
+            )
+    raise ServiceError(
+        f"{name} cannot be locked",
+        cause=f"apt gave no SHA-256 for {address}, or it is in none of the base's archives",
+    )
+
+
+def _plugin_files(spec: ImageSpec, answer: Answer) -> tuple[str, ...]:
+    if spec.nccl_plugin is None:
+        return ()
+    listed = answer.files["plugin-files"]
+    found = re.findall(r"^\.?/?(\S*/libnccl-net[^/\s]*\.so[.\d]*)$", listed, re.MULTILINE)
+    if not found:
+        raise InputError(
+            f"{spec.tag}: the NCCL plugin's package holds no libnccl-net library",
+            place=spec.place("nccl_plugin"),
+            fix="give the package of an NCCL network plugin",
+        )
+    return tuple(sorted(f"/{path}" for path in found))

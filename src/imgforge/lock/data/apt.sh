@@ -1,0 +1,91 @@
+#!/bin/sh
+# Asks apt what it would download, and changes nothing. Runs in a container of the base or, for a
+# base that is yet to be bootstrapped, as a hook of mmdebstrap. Reads and writes beside itself:
+#
+#   mirrors/NAME   the host's address for the archive NAME
+#   preferences    versions to keep where the archive still has them
+#   steps/N-NAME   the packages of one step; each step builds on those before it
+#   rdma.tgz       the vendor's archive, offered to the steps from `rdma` on
+#   plugin.deb     the NCCL plugin
+#   out/           archives, the URIs of each step, and what the vendors' files hold
+set -eu
+here=$(dirname "$0")
+out=$here/out
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+etc=${1:-}/etc/apt
+[ -z "${MMDEBSTRAP_APT_CONFIG:-}" ] || export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"
+export LC_ALL=C
+
+mkdir -p "$etc/apt.conf.d" "$etc/preferences.d" "$etc/sources.list.d"
+{
+  echo 'APT::Sandbox::User "root"; Acquire::Retries "3"; Acquire::Languages "none";'
+  [ ! -f "$here/ca.pem" ] || echo "Acquire::https::CaInfo \"$here/ca.pem\";"
+} > "$etc/apt.conf.d/99imgforge"
+
+# shellcheck disable=SC2016  # apt expands these
+apt-get indextargets --no-release-info --format '$(REPO_URI) $(COMPONENT)' | sort -u > "$work/targets"
+cut -d' ' -f1 "$work/targets" | uniq | while read -r uri; do
+  name=$(basename "$uri")
+  if [ -f "$here/mirrors/$name" ] && grep -qxF "$uri main" "$work/targets"; then
+    mirror=$(cat "$here/mirrors/$name")
+    for list in "$etc/sources.list" "$etc"/sources.list.d/*; do
+      [ -f "$list" ] || continue
+      FROM=${uri%/} TO=$mirror awk '{
+        for (i = 1; i <= NF; i++) if ($i == ENVIRON["FROM"] || $i == ENVIRON["FROM"] "/") $i = ENVIRON["TO"]
+        print
+      }' "$list" > "$work/list"
+      cat "$work/list" > "$list"
+    done
+    uri=$mirror
+  fi
+  echo "$name $uri"
+done > "$out/archives"
+[ -d "$here/steps" ] || exit 0
+
+# A plain update exits 0 when it reaches nothing.
+update() { apt-get update -qq -o APT::Update::Error-Mode=any "$@" || { touch "$out/unreachable"; exit 1; }; }
+update
+cp "$here/preferences" "$etc/preferences.d/imgforge"
+
+offer_vendor_packages() {
+  mkdir "$work/vendor"
+  tar -xzf "$here/rdma.tgz" -C "$work/vendor" --no-same-owner --strip-components=1 ||
+    { touch "$out/not-an-archive"; exit 1; }
+  cat "$work/vendor/distro" > "$out/vendor-os" || true
+  (
+    cd "$work/vendor"
+    find DEBS -name '*.deb' -type f ! -path '*/MLNX_LIBS/*' | sort | while read -r deb; do
+      dpkg-deb -f "$deb" | sed '/^$/d'
+      printf 'Filename: %s\nSize: %s\nSHA256: %s\n\n' \
+        "$deb" "$(wc -c < "$deb")" "$(sha256sum "$deb" | cut -d' ' -f1)"
+    done > Packages
+  )
+  echo "deb [trusted=yes] file:$work/vendor ./" > "$etc/sources.list.d/vendor.list"
+  printf 'Package: *\nPin: origin ""\nPin-Priority: 1002\n\n' > "$etc/preferences.d/00-vendor"
+  # A version to keep would outrank that, so forget those of the vendor's packages.
+  sed -n 's/^Package: //p' "$work/vendor/Packages" > "$work/offered"
+  awk 'NR == FNR { for (i = 1; i <= NF; i++) offered[$i]; next } !($2 in offered) { print $0 "\n" }' \
+    "$work/offered" RS= "$here/preferences" > "$etc/preferences.d/imgforge"
+  update -o Dir::Etc::SourceList=sources.list.d/vendor.list -o Dir::Etc::SourceParts=- \
+    -o APT::Get::List-Cleanup=0
+}
+
+: > "$work/wanted"
+for step in "$here"/steps/*; do
+  name=${step##*/}
+  name=${name#*-}
+  echo "$name" > "$out/step"
+  if [ "$name" = rdma ] && [ -f "$here/rdma.tgz" ]; then offer_vendor_packages; fi
+  if [ "$name" = plugin ]; then
+    dpkg-deb --fsys-tarfile "$here/plugin.deb" | tar -t > "$out/plugin-files"
+    echo "$here/plugin.deb" >> "$work/wanted"
+  fi
+  cat "$step" >> "$work/wanted"
+  xargs -a "$work/wanted" -d '\n' apt-get install -y -q --print-uris --no-install-recommends \
+    --allow-downgrades -o Acquire::ForceHash=SHA256 -o APT::Cmd::Pattern-Only=true \
+    > "$work/answer" || { cat "$work/answer" >&2; exit 1; }
+  grep "^'" "$work/answer" > "$out/$name.uris" || true
+  # Later steps must take this one's choices among alternatives as made.
+  grep -v "^'file:" "$out/$name.uris" | cut -d' ' -f2 | cut -d_ -f1 >> "$work/wanted"
+done

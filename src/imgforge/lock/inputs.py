@@ -1,0 +1,35 @@
+"""Which parts of a spec decide which parts of its lock. An `env` edit, for one, decides none."""
+
+from collections.abc import Mapping
+
+from imgforge.model.hashing import hash_file, hash_value
+from imgforge.model.lock import Lock
+from imgforge.model.spec import Download, ImageSpec
+
+
+def input_hashes(spec: ImageSpec) -> Mapping[str, str]:
+    parts = {
+        "base": [spec.base.kind, spec.base.name, spec.platform],
+        "rdma": [spec.rdma.source, spec.rdma.version, _download(spec.rdma.download)],
+        "nccl_plugin": _download(spec.nccl_plugin),
+        "apt": [sorted(spec.apt), spec.rdma.install],
+        "python": {
+            "pip": sorted(spec.pip),
+            "overrides": sorted(spec.overrides),
+            "provided": dict(spec.provided),
+            "before": spec.resolve_before,
+            "cublas": spec.cublas,
+        },
+    }
+    return {name: hash_value(part)[:16] for name, part in parts.items()}
+
+
+def stale_parts(spec: ImageSpec, lock: Lock) -> list[str]:
+    return [name for name, value in input_hashes(spec).items() if lock.inputs.get(name) != value]
+
+
+def _download(download: Download | None) -> str | None:
+    """A stated checksum is the file's identity, wherever it comes from."""
+    if download is None:
+        return None
+    return download.sha256 or (hash_file(download.path) if download.path else download.url)

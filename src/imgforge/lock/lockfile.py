@@ -1,0 +1,88 @@
+"""lock.json, written with one input on each line so that it reads well in a diff."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from imgforge.model.errors import InputError, Place
+from imgforge.model.lock import FORMAT, Lock
+from imgforge.model.reference import DIGEST, Reference
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+_WORD = re.compile(r"[A-Za-z0-9_][\w.+~:!%=-]*", re.ASCII)
+_PATH = re.compile(r"(/?(?!\.\.)[\w.+~:@-]+)(/(?!\.\.)[\w.+~:@-]+)*", re.ASCII)
+_RESTORE = "restore it from version control, or delete it and run `imgforge lock`"
+
+
+@cache
+def _adapter() -> "TypeAdapter[Lock]":
+    from pydantic import TypeAdapter  # slow to import, and `list` never needs it
+
+    return TypeAdapter(Lock)
+
+
+def dumps(lock: Lock) -> str:
+    return _format(_adapter().dump_python(lock, mode="json", exclude_defaults=True), "") + "\n"
+
+
+def _format(value: object, indent: str) -> str:
+    inner = indent + "  "
+    if isinstance(value, dict) and value and "sha256" not in value:
+        lines = [f"{inner}{json.dumps(key)}: {_format(item, inner)}" for key, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value:
+        return "[\n" + ",\n".join(inner + _format(item, inner) for item in value) + f"\n{indent}]"
+    return json.dumps(value)
+
+
+def read(path: Path) -> Lock | None:
+    try:
+        return loads(path.read_bytes(), str(path))
+    except FileNotFoundError:
+        return None
+
+
+def loads(text: str | bytes, origin: str) -> Lock:
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = Place(origin, getattr(error, "lineno", None))
+        cause = getattr(error, "msg", str(error))
+        raise InputError("this lock is not JSON", cause=cause, place=place, fix=_RESTORE) from None
+    version = data.get("version") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
+            f"this lock has format {version}, and this imgforge reads up to {FORMAT}",
+            place=Place(origin),
+            fix="upgrade imgforge",
+        )
+    try:
+        lock = _adapter().validate_python(data)
+        validate(lock)
+    except (ValueError, InputError) as error:
+        cause = "\n".join(line[:160] for line in str(error).splitlines()[:3])
+        raise InputError(
+            "this lock is damaged", cause=cause, place=Place(origin), fix=_RESTORE
+        ) from None
+    return lock
+
+
+def validate(lock: Lock) -> None:
+    """A lock's values reach a Dockerfile and file names, so each must be a plain word or path."""
+    words = [lock.python.version, lock.python.target, *lock.apt.steps, *lock.python.overrides]
+    paths = [lock.platform, lock.python.executable, *lock.apt.vendor, *lock.apt.plugin_files]
+    paths += [lock.base.user] if lock.base.user else []
+    digests = [lock.base.digest] if lock.base.digest else []
+    for artifact in lock.artifacts():
+        words += [artifact.name, artifact.version, artifact.file, artifact.index]
+        paths += [artifact.pool] if artifact.pool else []
+        digests.append(f"sha256:{artifact.sha256}")
+    for pattern, values in ((_WORD, words), (_PATH, paths), (DIGEST, digests)):
+        for value in values:
+            if not pattern.fullmatch(value):
+                raise InputError(f"{value!r} is not a name, version, path or hash")
+    Reference.parse(lock.base.name)

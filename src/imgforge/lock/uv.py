@@ -1,0 +1,164 @@
+"""Runs uv's resolver for another machine's Python, shielded from the host's own constraints."""
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import tomli
+from packaging import tags
+from packaging.utils import parse_wheel_filename
+from uv import find_uv_bin
+
+from imgforge.lock.host import Host
+from imgforge.lock.tools import run_tool
+from imgforge.model.errors import ServiceError
+
+# The host's say is limited to how an index is reached.
+_HONOURED = ("UV_HTTP_", "UV_CACHE_DIR", "UV_NO_CACHE", "UV_INSECURE_HOST", "UV_KEYRING_PROVIDER")
+_GLIBC_MINORS = (17, 28, *range(31, 41))  # those for which uv has a name
+_LEGACY = {5: "manylinux1", 12: "manylinux2010", 17: "manylinux2014"}
+
+
+class NoSolution(Exception):
+    """The requirements contradict each other. The text is uv's explanation."""
+
+
+@dataclass(frozen=True)
+class Target:
+    python: str
+    platform: str  # such as "x86_64-manylinux_2_36"
+
+    @classmethod
+    def of(cls, python: str, machine: str, glibc: str) -> "Target":
+        minor = int(re.split(r"\D", glibc)[1])
+        known = max((m for m in _GLIBC_MINORS if m <= minor), default=_GLIBC_MINORS[0])
+        return cls(python, f"{machine}-manylinux_2_{known}")
+
+    def tags(self) -> list[tags.Tag]:
+        """The wheel tags that it accepts, best first."""
+        machine, _, policy = self.platform.partition("-")
+        policies = []
+        for minor in range(int(policy.rpartition("_")[2]), 4, -1):
+            policies += [f"manylinux_2_{minor}", _LEGACY.get(minor)]
+        platforms = [f"{name}_{machine}" for name in [*policies, "linux"] if name]
+        major, minor = map(int, self.python.split(".")[:2])
+        abi = f"cp{major}{minor}"
+        return [
+            *tags.cpython_tags((major, minor), [abi], platforms),
+            *tags.compatible_tags((major, minor), abi, platforms),
+        ]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A file on an index. An index need not give its size or hash."""
+
+    file: str
+    url: str
+    size: int | None
+    sha256: str | None
+
+
+@dataclass(frozen=True)
+class Resolved:
+    name: str
+    version: str
+    candidates: tuple[Candidate, ...]  # best first
+
+
+@dataclass(frozen=True)
+class Question:
+    requirements: Sequence[str]
+    constraints: Sequence[str] = ()
+    overrides: Sequence[str] = ()
+    preferences: Mapping[str, str] = field(default_factory=dict)  # name: version
+    find_links: Path | None = None
+    before: str | None = None
+    dependencies: bool = True
+    lowest: bool = False
+
+
+def solve(question: Question, target: Target, host: Host) -> dict[str, Resolved]:
+    with tempfile.TemporaryDirectory(prefix="imgforge-") as name:
+        folder = Path(name)
+        command = _command(question, target, folder)
+        done = run_tool(command, env=_environment(host), cwd=folder)
+        if done.returncode != 0:
+            message = re.sub(r"^error: ", "", done.stderr.strip())
+            if "No solution found" in message:
+                raise NoSolution(message)
+            raise ServiceError("uv could not resolve the Python packages", cause=message)
+        packages = tomli.loads((folder / "pylock.toml").read_text(encoding="utf-8"))
+    ranks = {tag: rank for rank, tag in reversed(list(enumerate(target.tags())))}
+    return {
+        package["name"]: _resolved(package, ranks, folder, host)
+        for package in packages.get("packages", [])
+    }
+
+
+def _command(question: Question, target: Target, folder: Path) -> list[str]:
+    for name in ("requirements", "constraints", "overrides"):
+        (folder / f"{name}.txt").write_text("\n".join(getattr(question, name)), encoding="utf-8")
+    # uv keeps the versions that it finds in its output file, where they still fit.
+    seed = 'lock-version = "1.0"\ncreated-by = "imgforge"\n' + "".join(
+        f'[[packages]]\nname = "{name}"\nversion = "{version}"\n'
+        for name, version in question.preferences.items()
+    )
+    if question.preferences:
+        (folder / "pylock.toml").write_text(seed, encoding="utf-8")
+    command = [find_uv_bin(), "pip", "compile", "requirements.txt", "--output-file=pylock.toml"]
+    command += ["--constraints=constraints.txt", "--overrides=overrides.txt"]
+    command += ["--no-config", "--quiet", "--color=never", "--system-certs", "--no-build"]
+    command += [f"--python={sys.executable}", f"--python-version={target.python}"]
+    command += [f"--python-platform={target.platform}"]
+    if question.find_links:
+        command.append(f"--find-links={question.find_links}")
+    if question.before:
+        command.append(f"--exclude-newer={question.before}T00:00:00Z")
+    if not question.dependencies:
+        command.append("--no-deps")
+    if question.lowest:
+        command.append("--resolution=lowest-direct")
+    return command
+
+
+def _environment(host: Host) -> dict[str, str]:
+    env = {
+        k: v for k, v in os.environ.items() if not k.startswith("UV_") or k.startswith(_HONOURED)
+    }
+    env["UV_NO_WRAP"] = "1"
+    if host.python_index:
+        env["UV_DEFAULT_INDEX"] = host.python_index
+    if host.ca_bundle:
+        env["SSL_CERT_FILE"] = str(host.ca_bundle)
+    return env
+
+
+def _resolved(
+    package: Mapping[str, Any], ranks: Mapping[tags.Tag, int], folder: Path, host: Host
+) -> Resolved:
+    ranked = []
+    for wheel in package.get("wheels", []):
+        url = wheel.get("url") or (folder / wheel["path"]).resolve().as_uri()
+        file = wheel.get("name") or unquote(PurePosixPath(urlsplit(url).path).name)
+        _, _, build, wheel_tags = parse_wheel_filename(file)
+        if fitting := [ranks[tag] for tag in wheel_tags if tag in ranks]:
+            sha256 = wheel.get("hashes", {}).get("sha256")
+            candidate = Candidate(file, _signed_in(url, host), wheel.get("size"), sha256)
+            ranked.append(((min(fitting), -build[0] if build else 0), candidate))
+    ranked.sort(key=lambda entry: entry[0])
+    return Resolved(package["name"], package["version"], tuple(entry[1] for entry in ranked))
+
+
+def _signed_in(url: str, host: Host) -> str:
+    """uv drops an index's credentials from the addresses of its files."""
+    index, file = urlsplit(host.python_index or ""), urlsplit(url)
+    if (index.scheme, index.netloc.rpartition("@")[2]) == (file.scheme, file.netloc):
+        return file._replace(netloc=index.netloc).geturl()
+    return url

@@ -1,0 +1,83 @@
+"""Every input of one image, by hash. A lock names indexes, never their hosts."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """One file: a Debian package, a wheel or a vendor's download."""
+
+    name: str
+    version: str
+    file: str
+    size: int
+    sha256: str
+    index: str
+    pool: str = ""  # a Debian package's folder in its archive
+
+
+@dataclass(frozen=True)
+class LockedBase:
+    """The base, and what rendering has to know of it."""
+
+    name: str
+    digest: str | None = None  # none for a bootstrapped base: its packages are under `apt`
+    local: bool = False  # no registry has it, so `digest` is its ID in the engine
+    user: str = ""
+
+
+@dataclass(frozen=True)
+class LockedApt:
+    """Debian packages, by the step that installs them."""
+
+    steps: Mapping[str, tuple[Artifact, ...]] = field(default_factory=dict)
+    requested: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    vendor: tuple[str, ...] = ()  # the packages to install out of the RDMA vendor's archive
+    plugin_files: tuple[str, ...] = ()  # the libraries in the NCCL plugin's package
+
+
+@dataclass(frozen=True)
+class LockedPython:
+    """Wheels to add, and what was decided about the base's own packages."""
+
+    version: str
+    executable: str
+    target: str  # the wheels' platform, as uv names it
+    installer: Artifact | None = None
+    wheels: tuple[Artifact, ...] = ()
+    overrides: tuple[str, ...] = ()  # installed at a version that another package does not ask for
+    kept: Mapping[str, str] = field(default_factory=dict)  # name: the base's version
+    replaced: Mapping[str, str] = field(default_factory=dict)  # name: the base's version
+
+
+@dataclass(frozen=True)
+class Lock:
+    """`inputs` holds, for each part, a hash of just what in the spec decides that part."""
+
+    version: int
+    platform: str
+    inputs: Mapping[str, str]
+    base: LockedBase
+    files: tuple[Artifact, ...]
+    apt: LockedApt
+    python: LockedPython
+
+    def file(self, name: str) -> Artifact | None:
+        return next((file for file in self.files if file.name == name), None)
+
+    def debs(self) -> Iterator[Artifact]:
+        for step in self.apt.steps.values():
+            yield from step
+
+    def wheels(self) -> Iterator[Artifact]:
+        if self.python.installer:
+            yield self.python.installer
+        yield from self.python.wheels
+
+    def artifacts(self) -> Iterator[Artifact]:
+        yield from self.files
+        yield from self.debs()
+        yield from self.wheels()

@@ -1,0 +1,69 @@
+"""From a lock to a local image."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from imgforge.engine.build import Build, build
+from imgforge.engine.client import ImageInfo
+from imgforge.lock.fetch import fetch_inputs
+from imgforge.lock.session import Session
+from imgforge.model.errors import InputError, ServiceError
+from imgforge.model.hashing import hash_value
+from imgforge.model.spec import ImageSpec
+from imgforge.pipeline.expecting import has_network
+from imgforge.pipeline.project import Project, local_name
+from imgforge.render.context import write_context
+from imgforge.render.recipe import Recipe
+
+FINGERPRINT_LABEL = "dev.imgforge.fingerprint"
+
+
+def built(spec: ImageSpec, recipe: Recipe, session: Session) -> ImageInfo | None:
+    """The local image, if it was built from exactly this recipe."""
+    image = session.engine.inspect(local_name(spec))
+    return image if image and image.labels.get(FINGERPRINT_LABEL) == recipe.fingerprint else None
+
+
+def build_image(project: Project, spec: ImageSpec, recipe: Recipe, session: Session) -> ImageInfo:
+    if image := built(spec, recipe, session):
+        session.progress.say(f"{spec.tag}: the image is up to date")
+        return image
+    if session.offline and has_network(spec):
+        raise InputError(
+            f"{spec.tag} has a step that asks for the network",
+            place=spec.place("steps"),
+            fix="run without --offline",
+        )
+    fetch_inputs(spec, recipe.lock, session)
+    log = project.state("logs", f"{spec.tag}.log")
+    session.progress.say(f"{spec.tag}: building, with the log in {log}")
+    name, engine = local_name(spec), session.engine
+    previous = engine.inspect(name)
+    with _context_folder(spec, session) as folder:
+        write_context(recipe, session.store, folder)
+        labels = {FINGERPRINT_LABEL: recipe.fingerprint}
+        job = Build(folder, name, spec.platform, labels, log, has_network(spec))
+        image = build(engine, job, session.progress)
+    if previous and previous.id != image.id:
+        left = engine.inspect(previous.id)
+        if left and not left.names:
+            with suppress(ServiceError):  # a container still uses it
+                engine.remove(left.id)
+    return image
+
+
+@contextmanager
+def _context_folder(spec: ImageSpec, session: Session) -> Iterator[Path]:
+    """In the cache, for hard links, and at a steady path, so that BuildKit is sent only changes."""
+    folder = session.store.root / "contexts" / hash_value(spec.tag)[:16]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        shutil.rmtree(folder, ignore_errors=True)  # a killed run's
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)

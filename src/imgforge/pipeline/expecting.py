@@ -1,0 +1,40 @@
+"""What a spec and its lock promise about an image."""
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from imgforge.model.expectation import Expectation
+from imgforge.model.lock import Lock
+from imgforge.model.spec import ImageSpec
+
+
+def has_network(spec: ImageSpec) -> bool:
+    """Docker 20.10 gives the network to a whole build or to none of it."""
+    return any(step.network for step in spec.steps)
+
+
+def expectation(spec: ImageSpec, lock: Lock) -> Expectation:
+    pins = {wheel.name: wheel.version for wheel in lock.python.wheels}
+    named = set()
+    for requirement in map(Requirement, spec.pip + spec.overrides):
+        name: str = canonicalize_name(requirement.name)
+        if name in pins or not requirement.marker:  # with a marker, the lock knows if it applies
+            named.add(spec.provided.get(name, name))
+    return Expectation(
+        tag=spec.tag,
+        cluster=spec.cluster,
+        env=spec.env,
+        cublas=spec.cublas,
+        rdma=spec.rdma.source != "base",
+        nccl_plugin=spec.nccl_plugin is not None,
+        plugin_files=lock.apt.plugin_files,
+        pins=pins,
+        imports=tuple(sorted(named)),
+        overrides=lock.python.overrides,
+        provided=spec.provided,
+        kept=lock.python.kept,
+        workloads=spec.workloads,
+        smoke=spec.smoke,
+        waivers=spec.waivers,
+        networked_steps=tuple(step.run for step in spec.steps) if has_network(spec) else (),
+    )

@@ -1,0 +1,129 @@
+"""The order of the stages: lock, render, fetch, build, verify, push."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from imgforge.checks import basis
+from imgforge.lock.fetch import DroppedError
+from imgforge.lock.resolve import Upgrade
+from imgforge.lock.session import Session
+from imgforge.model.errors import ImageError
+from imgforge.model.lock import Lock
+from imgforge.model.reference import Reference
+from imgforge.model.report import Report
+from imgforge.model.spec import Cluster, ImageSpec
+from imgforge.pipeline.building import build_image, built
+from imgforge.pipeline.expecting import expectation
+from imgforge.pipeline.locking import Locker, lock_problem, require_lock
+from imgforge.pipeline.project import DOCKERFILE, Project, local_name, write_if_changed
+from imgforge.pipeline.verify import verify_image
+from imgforge.publish import publish
+from imgforge.render.recipe import Recipe, recipe
+
+
+@dataclass(frozen=True)
+class Policy:
+    locked: bool = False  # refuse a missing or stale lock
+    relock_missing: bool = False  # where the mirror has dropped a package, use a private lock
+
+
+class Runner:
+    """Takes the images of one project through the stages, skipping what is already done."""
+
+    def __init__(self, project: Project, session: Session) -> None:
+        self.project = project
+        self.session = session
+        self.locker = Locker(project, session)
+
+    def build(self, spec: ImageSpec, policy: Policy) -> Report:
+        folder = self.project.folder(spec)
+        if policy.locked:
+            lock = require_lock(
+                spec, self.project.read_lock(folder), "--locked forbids changing it"
+            )
+        else:
+            lock = self.locker.update(spec, folder).lock
+        try:
+            image = self._build(spec, lock, folder)
+        except DroppedError as error:
+            if not policy.relock_missing:
+                raise
+            self.session.progress.say(f"{error.message}; going on with a lock for this machine")
+            lock, image = self._build_privately(spec, lock)
+        expected = expectation(spec, lock)
+        report = self.project.read_report(spec)
+        if report and report.passed and (report.image, report.basis) == (image, basis(expected)):
+            self.session.progress.say(f"{spec.tag}: it has passed these checks before")
+            return report
+        return self._verify(spec, lock)
+
+    def verify(self, spec: ImageSpec, cluster: Cluster | None = None) -> Report:
+        """A report for another cluster than the spec's is not kept, so it cannot open the gate."""
+        lock = self._recipe_of_image(spec).lock
+        if cluster is None or cluster == spec.cluster:
+            return self._verify(spec, lock)
+        expected = replace(
+            expectation(spec, lock), cluster=cluster, env={**spec.env, **cluster.env}
+        )
+        return verify_image(self.session.engine, local_name(spec), expected, self.session.progress)
+
+    def push(self, spec: ImageSpec, repository: str) -> Reference:
+        made_from = self._recipe_of_image(spec)
+        report = self.project.read_report(spec)
+        if report is None:
+            raise ImageError(
+                f"{spec.tag} has not been verified", fix=f"run `imgforge verify {spec.tag}`"
+            )
+        return publish(
+            self.session.engine,
+            report,
+            basis=basis(expectation(spec, made_from.lock)),
+            image=local_name(spec),
+            repository=repository,
+            fingerprint=made_from.fingerprint,
+            progress=self.session.progress,
+        )
+
+    def _build(self, spec: ImageSpec, lock: Lock, folder: Path) -> str:
+        plan = recipe(spec, lock)
+        write_if_changed(folder / DOCKERFILE, plan.dockerfile)
+        return self.session.engine.config_digest(
+            build_image(self.project, spec, plan, self.session)
+        )
+
+    def _build_privately(self, spec: ImageSpec, shared: Lock) -> tuple[Lock, str]:
+        """The Python pins stay. The Debian packages move only when they have to."""
+        folder = self.project.private_folder(spec)
+        earlier = self.project.read_lock(folder)
+        if earlier and (earlier.inputs, earlier.python.wheels) == (
+            shared.inputs,
+            shared.python.wheels,
+        ):
+            try:
+                return earlier, self._build(spec, earlier, folder)
+            except DroppedError:
+                pass
+        lock = self.locker.update(spec, folder, Upgrade(names=frozenset({"apt"})), shared).lock
+        return lock, self._build(spec, lock, folder)
+
+    def _verify(self, spec: ImageSpec, lock: Lock) -> Report:
+        session = self.session
+        session.progress.say(f"{spec.tag}: verifying")
+        expected = expectation(spec, lock)
+        report = verify_image(session.engine, local_name(spec), expected, session.progress)
+        self.project.write_report(report)
+        return report
+
+    def _recipe_of_image(self, spec: ImageSpec) -> Recipe:
+        """The local image must be the one that the matrix describes today."""
+        for folder in (self.project.folder(spec), self.project.private_folder(spec)):
+            lock = self.project.read_lock(folder)
+            if lock and not lock_problem(spec, lock):
+                plan = recipe(spec, lock)
+                if built(spec, plan, self.session):
+                    return plan
+        exists = self.session.engine.inspect(local_name(spec))
+        raise ImageError(
+            f"{spec.tag} " + ("has changed since it was built" if exists else "has not been built"),
+            fix=f"run `imgforge build {spec.tag}`",
+        )

@@ -1,0 +1,56 @@
+"""Which packages each step of the Dockerfile installs."""
+
+from collections.abc import Collection, Iterable
+from functools import cache
+from pathlib import Path
+
+import yaml
+
+from imgforge.model.lock import Artifact
+from imgforge.model.spec import ImageSpec
+
+LARGE_WHEEL = 10 << 20
+# A trailing question mark means "where the distribution has it".
+_BOOTSTRAP = ("?essential", "apt", "mawk", "usr-is-merged?")
+_PYTHON = ("ca-certificates", "python-is-python3", "python3")
+
+
+@cache
+def _ofed() -> dict[str, list[str]]:
+    return dict(yaml.safe_load((Path(__file__).parent / "data" / "ofed.yaml").read_bytes()))
+
+
+def apt_requests(
+    spec: ImageSpec, *, has_python: bool, installed: Collection[str] = ()
+) -> dict[str, tuple[str, ...]]:
+    """The Debian packages that each step asks for, in the Dockerfile's order."""
+    table = _ofed()
+    steps: dict[str, Iterable[str]] = {}
+    if spec.base.kind == "bootstrap":
+        steps["base"] = _BOOTSTRAP
+    if not has_python:
+        steps["python"] = _PYTHON
+    if spec.apt:
+        steps["system"] = spec.apt
+    if spec.rdma.source == "mlnx-ofed" and spec.rdma.install == "installer":
+        optional = [f"{name}?" for name in table["installer_prerequisites_if_available"]]
+        steps["prerequisites"] = table["installer_prerequisites"] + optional
+    if spec.rdma.source != "base":
+        steps["rdma"] = table["verbs"] + [n for n in table["verbs_companions"] if n in installed]
+    if spec.nccl_plugin:
+        steps["plugin"] = ()
+    return {step: tuple(sorted(names)) for step, names in steps.items()}
+
+
+def wheel_layers(wheels: Iterable[Artifact]) -> dict[str, list[Artifact]]:
+    """Groups wheels by size and by how often they change."""
+    layers: dict[str, list[Artifact]] = {}
+    for wheel in wheels:
+        if wheel.name.startswith("nvidia-") and wheel.name != "nvidia-ml-py":
+            layer = "cuda"
+        elif wheel.name in ("torch", "triton"):
+            layer = "torch"
+        else:
+            layer = "large" if wheel.size >= LARGE_WHEEL else "small"
+        layers.setdefault(layer, []).append(wheel)
+    return layers
