@@ -88,7 +88,8 @@ def perform(folder: str) -> NoReturn:
 
 def raised(error: BaseException) -> Result:
     frames = traceback.extract_tb(error.__traceback__)
-    own = ("<", os.path.dirname(__file__))
+    library = os.path.dirname(os.__file__)
+    own = ("<", os.path.dirname(__file__), f"{library}/ctypes/", f"{library}/importlib/")
     places = [f"{f.filename}:{f.lineno}" for f in frames if not f.filename.startswith(own)]
     detail = f"{type(error).__name__}: {error}"[:OUTPUT_LIMIT]
     return {"problem": "raised", "detail": detail, "place": places[-1] if places else None}

@@ -35,3 +35,11 @@ def test_a_failed_smoke_command_shows_its_output(run_check):
     (finding,) = run_check("smoke.*", runs=runs, smoke=(Smoke("own", "tool"),))
     assert (finding.id, finding.status) == ("smoke.own", "fail")
     assert finding.evidence == ("$ tool", "no such tool")
+
+
+def test_a_ranks_error_is_not_buried_under_torchruns_own(run_check):
+    output = "ValueError: bad\nE api.py:826] failed (exitcode: 1) local_rank: 0 (pid: 9)\n"
+    runs = {"smoke.own": Run(1, output + "torchrun's traceback\n" * 30)}
+    (finding,) = run_check("smoke.*", runs=runs, smoke=(Smoke("own", "torchrun"),))
+    assert finding.evidence[1] == "ValueError: bad"
+    assert "exitcode: 1" in finding.evidence[-1]

@@ -6,6 +6,7 @@ A workload writes JSON to the file that IMGFORGE_RESULT names. For `loss-falls` 
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
@@ -19,6 +20,7 @@ from imgforge.model.report import Finding
 from imgforge.model.spec import Workload
 
 LEAST_FALL = 0.01  # of the first losses: less is what noise gives with no learning
+_RANK_FAILED = re.compile(r"failed \(exitcode: -?\d+\) local_rank: \d+")
 
 
 @check(
@@ -50,9 +52,8 @@ def _ended_badly(run: Run, command: str, timeout: int) -> Finding | None:
     if run.exit_code == 0:
         return None
     # torchrun follows a rank's traceback with some twenty lines of its own.
-    output = run.output.partition("ERROR:torch.distributed.elastic")[0]
-    output = output.partition("torch/distributed/elastic/multiprocessing/api.py:")[0]
-    evidence = (f"$ {command}", *tail(output, 12))
+    ending = _RANK_FAILED.search(run.output)
+    evidence = (f"$ {command}", *tail(run.output[: ending.end() if ending else None], 12))
     if run.exit_code is None:
         fix = "raise its `timeout`, or find what it waits for: it has no network"
         return verdict("error", f"it did not finish within {timeout} s", *evidence, fix=fix)
