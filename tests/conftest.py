@@ -6,7 +6,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 
-pytest_plugins = ["tests.standins.fixtures"] * (ROOT / "tests/standins/fixtures.py").exists()
+pytest_plugins = ["tests.standins.fixtures"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -109,4 +109,12 @@ need_bootstrap() {
   have gpg || missing+=(gpg)
   [[ -e $keyring || -e $UNPACKED$keyring ]] || missing+=(debian-archive-keyring)
   ((${#missing[@]} == 0)) || provide_packages "${missing[@]}"
+  [[ ! -e $keyring ]] || return 0
+  # mmdebstrap looks for a keyring only where it would be installed.
+  mkdir -p "$TOOLS/bin"
+  printf '#!/usr/bin/env bash\nexec %q --keyring=%q "$@"\n' \
+    "$(PATH=${PATH//"$TOOLS/bin:"/} command -v mmdebstrap)" "$UNPACKED$keyring" \
+    >"$TOOLS/bin/mmdebstrap"
+  chmod +x "$TOOLS/bin/mmdebstrap"
+  PATH=$TOOLS/bin:$PATH
 }

@@ -6,7 +6,7 @@ need_venv() {
   local stamp
   stamp=$({ pwd; cat pyproject.toml constraints.txt; } | cksum)
   if venv_is_current "$1" "$stamp"; then return; fi
-  if have apt-get && [[ ! -e /etc/ssl/certs/ca-certificates.crt && -z ${SSL_CERT_FILE:-} ]]; then
+  if have apt-get && [[ ! -e /etc/ssl/certs/ca-certificates.crt ]]; then
     install_packages ca-certificates
   fi
   need_python
