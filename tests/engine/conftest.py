@@ -9,7 +9,9 @@ import pytest
 
 from imgforge.engine.client import Engine
 from imgforge.model.reference import Reference
+from tests.project import Project
 from tests.services import distribution
+from tests.standins.installer import add_installer
 
 
 @pytest.fixture(scope="session")
@@ -85,3 +87,22 @@ def _compose():
 def _ready(services, address):
     services.wait_until_responsive(lambda: distribution.answers(address), timeout=60, pause=0.1)
     return address
+
+
+@pytest.fixture
+def project(engine, tmp_path):
+    """Its images are removed afterwards: all those whose tag begins with its own."""
+    made = Project(tmp_path / "project")
+    yield made
+    for image in engine.api.images("localhost/imgforge"):
+        for name in image["RepoTags"] or ():
+            if name.startswith(made.image):
+                engine.remove(name)
+
+
+@pytest.fixture
+def indexed(project, wheel_index):
+    """An index of the test's own, as the project's only one. It holds the installer."""
+    add_installer(wheel_index)
+    project.env["UV_DEFAULT_INDEX"] = wheel_index.url
+    return wheel_index

@@ -65,10 +65,16 @@ class WheelIndex(FileServer):
 
     def add(self, name, version, requires=(), files=None):
         """Publishes a wheel and returns its path."""
+        path = write_wheel(self.folder, name, version, requires, files)
+        return self.publish(name, path.name, path.read_bytes())
+
+    def publish(self, name, file, content):
+        """Publishes any file of a project and returns its path."""
         project = self.folder / "simple" / canonicalize_name(name)
         project.mkdir(exist_ok=True)
-        path = write_wheel(project, name, version, requires, files)
-        links = "".join(_link(wheel) for wheel in sorted(project.glob("*.whl")))
+        path = project / file
+        path.write_bytes(content)
+        links = "".join(_link(entry) for entry in sorted(project.glob("*-*")))
         (project / "index.html").write_text(f"<!DOCTYPE html>\n<html><body>\n{links}</body></html>")
         return path
 

@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from imgforge.model.errors import ImgforgeError, ServiceError
-from imgforge.model.text import printable
+from imgforge.model.text import printable_lines
 
 COMMANDS = {
     "init": "Write a small working project.",
@@ -75,5 +75,5 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, code: int) -> NoReturn:
-    click.echo(printable(message), err=True)
+    click.echo(printable_lines(message), err=True)
     sys.exit(code)

@@ -11,7 +11,7 @@ import rich.filesize
 import rich.progress
 
 from imgforge.model.progress import Progress
-from imgforge.model.text import printable
+from imgforge.model.text import printable, printable_lines
 
 LOG_INTERVAL = 15
 
@@ -21,7 +21,7 @@ class Console(Progress):
         self._console = rich.console.Console(stderr=True, soft_wrap=True)
 
     def say(self, line: str) -> None:
-        self._console.out(printable(line), highlight=False)
+        self._console.out(printable_lines(line), highlight=False)
 
     def detail(self, line: str) -> None:
         self._console.out(f"  {printable(line)}", style="dim", highlight=False)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from imgforge.model.report import Report, Status
-from imgforge.report.text import printable
+from imgforge.model.text import printable
 
 _COLOURS: dict[Status, str] = {
     "pass": "32",

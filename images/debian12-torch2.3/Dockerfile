@@ -1,0 +1,100 @@
+# debian12-torch2.3: written by imgforge. Edit the matrix, not this file.
+# lock.json holds every input by hash. The build needs no network.
+
+# debian12, bootstrapped from its own packages: unpacked first, so that dpkg can run.
+FROM scratch AS bootstrap
+ADD unpacked.tar /
+RUN --mount=source=tools,target=/.tools --mount=source=debs/base,target=/.inputs \
+    /.tools/bootstrap
+
+FROM scratch
+# One layer, in place of the unpacked files and the installed ones.
+# hadolint ignore=DL3067
+COPY --from=bootstrap / /
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
+    LANG=C.UTF-8
+CMD ["/bin/bash"]
+SHELL ["/bin/bash", "-e", "-o", "pipefail", "-c"]
+
+# Python itself.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/python,target=/.inputs \
+    /.tools/install-debs \
+      'ca-certificates=20250419~deb12u2' \
+      python-is-python3=3.11.2-1+deb12u1 \
+      python3=3.11.2-1+b1
+
+# CUDA libraries.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/cuda,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      nvidia-cublas-cu12==12.3.4.1 \
+      nvidia-cuda-cupti-cu12==12.1.105 \
+      nvidia-cuda-nvrtc-cu12==12.1.105 \
+      nvidia-cuda-runtime-cu12==12.1.105 \
+      nvidia-cudnn-cu12==8.9.2.26 \
+      nvidia-cufft-cu12==11.0.2.54 \
+      nvidia-curand-cu12==10.3.2.106 \
+      nvidia-cusolver-cu12==11.4.5.107 \
+      nvidia-cusparse-cu12==12.1.0.106 \
+      nvidia-nccl-cu12==2.20.5 \
+      nvidia-nvjitlink-cu12==12.5.82 \
+      nvidia-nvtx-cu12==12.1.105
+
+# PyTorch.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/torch,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      torch==2.3.0 \
+      triton==2.3.0
+
+# RDMA user space, from the distribution.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/rdma,target=/.inputs \
+    /.tools/install-debs \
+      ibverbs-providers=44.0-2 \
+      ibverbs-utils=44.0-2 \
+      libibumad3=44.0-2 \
+      libibverbs1=44.0-2 \
+      librdmacm1=44.0-2 \
+      perftest=4.5+0.17-1
+
+# Large Python packages.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/large,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      numpy==1.26.4
+
+# Python packages.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      filelock==3.15.4 \
+      fsspec==2024.6.1 \
+      jinja2==3.1.4 \
+      markupsafe==2.1.5 \
+      mpmath==1.3.0 \
+      networkx==3.3 \
+      pillow==10.4.0 \
+      pip==24.1.2 \
+      sympy==1.13.0 \
+      torchvision==0.18.0 \
+      typing-extensions==4.12.2
+
+# Workloads.
+COPY workloads/vit/ /workspace/classification/
+COPY workloads/collectives/ /workspace/collectives/
+WORKDIR /workspace
+
+# ssh and mpirun start ranks without the image's ENV, so NCCL gets its settings from a file as well.
+RUN --mount=source=tools,target=/.tools \
+    /.tools/set-nccl-conf \
+      NCCL_SOCKET_IFNAME=eth0 \
+      NCCL_IB_GID_INDEX=3 \
+      NCCL_IB_DISABLE=0 \
+      NCCL_NET_GDR_LEVEL=2 \
+      NCCL_IB_QPS_PER_CONNECTION=4 \
+      NCCL_IB_TC=160 \
+      NCCL_IB_TIMEOUT=22
+
+ENV NCCL_SOCKET_IFNAME="eth0" \
+    NCCL_IB_GID_INDEX="3" \
+    NCCL_IB_DISABLE="0" \
+    NCCL_NET_GDR_LEVEL="2" \
+    NCCL_IB_QPS_PER_CONNECTION="4" \
+    NCCL_IB_TC="160" \
+    NCCL_IB_TIMEOUT="22"

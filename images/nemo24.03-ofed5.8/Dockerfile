@@ -1,0 +1,85 @@
+# nemo24.03-ofed5.8: written by imgforge. Edit the matrix, not this file.
+# UNPINNED: this image has no up-to-date lock, so these are its steps without their versions.
+# `imgforge lock nemo24.03-ofed5.8` pins them.
+
+FROM nvcr.io/nvidia/nemo:24.03.framework
+SHELL ["/bin/bash", "-e", "-o", "pipefail", "-c"]
+
+# What MLNX_OFED's installer would otherwise download.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/prerequisites,target=/.inputs \
+    /.tools/install-debs \
+      adduser \
+      autoconf \
+      automake \
+      autotools-dev \
+      bison \
+      chrpath \
+      debhelper \
+      ethtool \
+      flex \
+      gfortran \
+      graphviz \
+      kmod \
+      libelf1 \
+      libgfortran5 \
+      libltdl-dev \
+      libmnl0 \
+      libnl-3-200 \
+      libnl-3-dev \
+      libnl-route-3-200 \
+      libnl-route-3-dev \
+      libnuma1 \
+      libpci3 \
+      libusb-1.0-0 \
+      lsb-base \
+      lsof \
+      m4 \
+      pciutils \
+      perl \
+      pkg-config \
+      procps \
+      python3 \
+      swig \
+      tcl \
+      tk \
+      udev
+
+# RDMA user space: MLNX_OFED 5.8-2.0.3.0, by the vendor's installer.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/rdma,target=/.inputs \
+    /.tools/install-ofed installer \
+      --user-space-only \
+      --without-fw-update \
+      --without-ucx-cuda \
+      --force
+
+# The NCCL network plugin, in place of HPC-X's.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/plugin,target=/.inputs \
+    /.tools/install-nccl-plugin
+
+# Python packages.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inputs \
+    /.tools/install-wheels python3 \
+      torch
+
+# Workloads.
+COPY workloads/collectives/ /workspace/collectives/
+WORKDIR /workspace
+
+# ssh and mpirun start ranks without the image's ENV, so NCCL gets its settings from a file as well.
+RUN --mount=source=tools,target=/.tools \
+    /.tools/set-nccl-conf \
+      NCCL_SOCKET_IFNAME=eth0 \
+      NCCL_IB_GID_INDEX=3 \
+      NCCL_IB_DISABLE=0 \
+      NCCL_NET_GDR_LEVEL=2 \
+      NCCL_IB_QPS_PER_CONNECTION=4 \
+      NCCL_IB_TC=160 \
+      NCCL_IB_TIMEOUT=22
+
+ENV NCCL_SOCKET_IFNAME="eth0" \
+    NCCL_IB_GID_INDEX="3" \
+    NCCL_IB_DISABLE="0" \
+    NCCL_NET_GDR_LEVEL="2" \
+    NCCL_IB_QPS_PER_CONNECTION="4" \
+    NCCL_IB_TC="160" \
+    NCCL_IB_TIMEOUT="22"

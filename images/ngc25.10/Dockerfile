@@ -1,0 +1,17 @@
+# ngc25.10: written by imgforge. Edit the matrix, not this file.
+# UNPINNED: this image has no up-to-date lock, so these are its steps without their versions.
+# `imgforge lock ngc25.10` pins them.
+
+FROM nvcr.io/nvidia/pytorch:25.10-py3
+SHELL ["/bin/bash", "-e", "-o", "pipefail", "-c"]
+
+# Python packages.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inputs \
+    /.tools/install-wheels python3 \
+      torch \
+      torchvision
+
+# Workloads.
+COPY workloads/vit/ /workspace/classification/
+COPY workloads/collectives/ /workspace/collectives/
+WORKDIR /workspace

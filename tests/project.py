@@ -1,0 +1,78 @@
+"""A user's project in a temporary folder, driven through the command line."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).parent.parent
+
+
+class Project:
+    """`tag` is unique, so that tests never meet each other's images, or the user's."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.tag = f"test-{secrets.token_hex(4)}"
+        self.env = {}
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def write(self, clusters=None, others=None, **image):
+        """A matrix with the image `tag`, and any `others`."""
+        images = {self.tag: {"platform": "native", **image}, **(others or {})}
+        matrix = {"version": 1, **({"clusters": clusters} if clusters else {}), "images": images}
+        (self.folder / "matrix.yaml").write_text(yaml.safe_dump(matrix, sort_keys=False))
+
+    def run(self, *arguments, expect=0):
+        done = subprocess.run(
+            [sys.executable, "-m", "imgforge", *map(str, arguments)],
+            cwd=self.folder,
+            env={**os.environ, **self.env},
+            capture_output=True,
+            text=True,
+            timeout=1800,
+        )
+        assert "Traceback (most" not in done.stderr or expect == 1, done.stderr[-4000:]
+        assert done.returncode == expect, done.stderr[-4000:] + done.stdout[-8000:]
+        return done
+
+    def json(self, *arguments, expect=0):
+        return json.loads(self.run(*arguments, "--json", expect=expect).stdout)
+
+    @property
+    def image(self):
+        return f"localhost/imgforge:{self.tag}"
+
+    @property
+    def lock_file(self):
+        return self.folder / "images" / self.tag / "lock.json"
+
+    @property
+    def lock(self):
+        return json.loads(self.lock_file.read_text())
+
+    @property
+    def wheels(self):
+        return {wheel["name"]: wheel["version"] for wheel in self.lock["python"].get("wheels", [])}
+
+
+def with_status(report, *statuses):
+    return {check["id"] for check in report["checks"] if check["status"] in statuses}
+
+
+def blocking(report):
+    return with_status(report, "fail", "error")
+
+
+def text_of(report, check_id):
+    found = [check for check in report["checks"] if check["id"] == check_id]
+    return "\n".join(line for c in found for line in [c["summary"], *c["evidence"], c["fix"]])
+
+
+def shipped_matrix():
+    """As text, the way imgforge reads it."""
+    return yaml.load((ROOT / "matrix.yaml").read_text(), Loader=yaml.BaseLoader)

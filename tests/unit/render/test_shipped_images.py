@@ -1,0 +1,43 @@
+"""The committed Dockerfiles are the golden texts of the templates."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from imgforge.lock import lockfile
+from imgforge.matrix import load
+from imgforge.pipeline.locking import lock_problem
+from imgforge.pipeline.project import Project
+from imgforge.pipeline.rendering import drift
+from tests.project import ROOT
+
+MATRIX = load(ROOT / "matrix.yaml", "linux/amd64")
+LOCKS = sorted(ROOT.glob("images/*/lock.json"))
+
+
+def test_they_are_what_the_matrix_gives():
+    assert list(drift(Project(MATRIX), MATRIX.images)) == []
+
+
+@pytest.mark.parametrize("path", LOCKS, ids=lambda path: path.parent.name)
+def test_a_lock_is_current_and_names_no_host(path):
+    [spec] = [spec for spec in MATRIX.images if spec.tag == path.parent.name]
+    lock = lockfile.read(path)
+    assert lock_problem(spec, lock) is None
+    assert lockfile.dumps(lock) == path.read_text()
+    assert "://" not in path.read_text()
+
+
+def check(*command):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_hadolint_passes_them():
+    check(Path(sys.executable).with_name("hadolint"), *ROOT.glob("images/*/Dockerfile"))
+
+
+def test_shellcheck_passes_the_scripts_that_they_run():
+    check("shellcheck", *ROOT.glob("templates/tools/*"), *ROOT.glob("src/imgforge/lock/data/*.sh"))
