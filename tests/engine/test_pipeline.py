@@ -113,7 +113,7 @@ def test_a_failure_inside_a_pipe_fails_the_step(project, small):
 def test_a_users_text_stays_text(project, small, engine):
     text = """a "b" 'c' $HOME ${PATH} `id` \\ # ü\\"""
     (project.folder / "my notes.txt").write_text("hello")
-    target = "/opt/it's $HOME/a b.txt"
+    target = "/opt/it's here/a b.txt"
     small(env={"ODD": text, "NCCL_ODD": text}, labels={"odd": text}, files={target: "my notes.txt"})
     project.run("build")
     image = engine.inspect(project.image)

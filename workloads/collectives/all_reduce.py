@@ -48,6 +48,7 @@ def main():
     dist.init_process_group("nccl" if arguments.device == "cuda" else "gloo")
     rank, by_rank = dist.get_rank(), [None] * dist.get_world_size()
     dist.all_gather_object(by_rank, list(measure(arguments.elements, device)))
+    dist.barrier()  # lets gloo's threads drop their tensors; without it the next line can deadlock
     dist.destroy_process_group()
     if rank != 0:
         return

@@ -79,6 +79,7 @@ def main():
     if dist.get_rank() == 0 and "IMGFORGE_RESULT" in os.environ:
         with open(os.environ["IMGFORGE_RESULT"], "w") as file:
             json.dump({"losses": losses}, file)
+    dist.barrier()  # lets gloo's threads drop their tensors; without it the next line can deadlock
     dist.destroy_process_group()
 
 

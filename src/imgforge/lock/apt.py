@@ -72,7 +72,7 @@ def deb_urls(
 
 def _query(name: str) -> str:
     """A trailing question mark means "where the distribution has it"; a pattern may match none."""
-    return f"?exact-name({name[:-1]})" if name.endswith("?") else name
+    return f"?and(?exact-name({name[:-1]}),?version(.))" if name.endswith("?") else name
 
 
 def _preferences(keep: Iterable[Artifact]) -> str:
@@ -94,7 +94,7 @@ def _judge(spec: ImageSpec, base_os: str, answer: Answer) -> None:
         )
     if "not-an-archive" in answer.files:
         raise InputError(
-            f"{spec.tag}: the MLNX_OFED download is not a .tgz archive",
+            f"{spec.tag}: the MLNX_OFED download is not a .tgz of one folder with DEBS/ in it",
             place=spec.place("rdma"),
             fix="check that its address gives the file itself and not a web page",
         )

@@ -117,6 +117,7 @@ def _command(question: Question, target: Target, folder: Path) -> list[str]:
     command += ["--no-config", "--quiet", "--color=never", "--system-certs", "--no-build"]
     command += [f"--python={sys.executable}", f"--python-version={target.python}"]
     command += [f"--python-platform={target.platform}"]
+    command.append("--refresh")  # uv would otherwise miss a release of the last ten minutes
     if question.find_links:
         command.append(f"--find-links={question.find_links}")
     if question.before:

@@ -49,9 +49,12 @@ update
 cp "$here/preferences" "$etc/preferences.d/imgforge"
 
 offer_vendor_packages() {
-  mkdir "$work/vendor"
-  tar -xzf "$here/rdma.tgz" -C "$work/vendor" --no-same-owner --strip-components=1 ||
-    { touch "$out/not-an-archive"; exit 1; }
+  mkdir "$work/archive"
+  if ! { tar -xzf "$here/rdma.tgz" -C "$work/archive" --no-same-owner &&
+    mv "$work"/archive/*/ "$work/vendor" && [ -d "$work/vendor/DEBS" ]; }; then
+    touch "$out/not-an-archive"
+    exit 1
+  fi
   cat "$work/vendor/distro" > "$out/vendor-os" || true
   (
     cd "$work/vendor"
