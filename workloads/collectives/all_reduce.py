@@ -48,8 +48,6 @@ def main():
     dist.init_process_group("nccl" if arguments.device == "cuda" else "gloo")
     rank, by_rank = dist.get_rank(), [None] * dist.get_world_size()
     dist.all_gather_object(by_rank, list(measure(arguments.elements, device)))
-    dist.barrier()  # lets gloo's threads drop their tensors; without it the next line can deadlock
-    dist.destroy_process_group()
     if rank != 0:
         return
     values = [value for own in by_rank for value in own]
@@ -62,5 +60,15 @@ def main():
     print(f"all-reduce is right on {len(by_rank)} ranks")
 
 
+def leave():
+    """Destroying a gloo group deadlocks torch 2.3 now and then, so it ends with the process."""
+    dist.barrier()
+    if dist.get_backend() == "gloo":
+        sys.stdout.flush()
+        os._exit(0)
+    dist.destroy_process_group()
+
+
 if __name__ == "__main__":
     main()
+    leave()

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import sys
 import time
 
 import torch
@@ -79,9 +80,17 @@ def main():
     if dist.get_rank() == 0 and "IMGFORGE_RESULT" in os.environ:
         with open(os.environ["IMGFORGE_RESULT"], "w") as file:
             json.dump({"losses": losses}, file)
-    dist.barrier()  # lets gloo's threads drop their tensors; without it the next line can deadlock
+
+
+def leave():
+    """Destroying a gloo group deadlocks torch 2.3 now and then, so it ends with the process."""
+    dist.barrier()
+    if dist.get_backend() == "gloo":
+        sys.stdout.flush()
+        os._exit(0)
     dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     main()
+    leave()
