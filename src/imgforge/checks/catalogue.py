@@ -1,14 +1,19 @@
 """Every check that a module under `subjects/` declares."""
 
+import difflib
 import importlib
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
 from imgforge.checks import subjects
 from imgforge.checks.frame import Check
+from imgforge.model.errors import InputError
 from imgforge.model.expectation import Expectation
+
+HOST = "host."  # marks a section that the host gathers, and not the probe
 
 
 @cache
@@ -23,6 +28,26 @@ def all_checks() -> tuple[Check, ...]:
     return tuple(found.values())
 
 
+def select_checks(patterns: Sequence[str]) -> tuple[Check, ...]:
+    """By globs over ids; none means all. Those that say why nothing could be checked always run."""
+    if not patterns:
+        return all_checks()
+    ids = {check.id for pattern in ("probe.*", *patterns) for check in find_checks(pattern)}
+    return tuple(check for check in all_checks() if check.id in ids)
+
+
+def find_checks(pattern: str) -> list[Check]:
+    """`workload.vit` finds its family, `workload.*`."""
+    found = [c for c in all_checks() if fnmatchcase(c.id, pattern) or fnmatchcase(pattern, c.id)]
+    if not found:
+        near = difflib.get_close_matches(pattern, [check.id for check in all_checks()], 1)
+        raise InputError(
+            f"there is no check called {pattern!r}",
+            fix=f"did you mean {near[0]}?" if near else "`imgforge explain` lists them",
+        )
+    return found
+
+
 def probe_request(
     expectation: Expectation, checks: Iterable[Check] | None = None
 ) -> dict[str, Any]:
@@ -30,6 +55,6 @@ def probe_request(
     request: dict[str, Any] = {}
     sections: set[str] = set()
     for check in all_checks() if checks is None else checks:
-        sections.update(check.needs)
+        sections.update(name for name in check.needs if not name.startswith(HOST))
         request.update(check.asks(expectation) if check.asks else {})
     return {**request, "sections": sorted(sections)}

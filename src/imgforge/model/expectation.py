@@ -12,6 +12,8 @@ class Expectation:
 
     tag: str
     cluster: Cluster | None = None
+    # With a known base, whatever is not in `pins` is inherited. Without, nobody can tell.
+    known_base: bool = False
     env: Mapping[str, str] = field(default_factory=dict)
     cublas: str | None = None  # the image's own specifier; the cluster's applies as well
     rdma: bool = False  # the matrix installs an RDMA stack

@@ -23,6 +23,7 @@ def expectation(spec: ImageSpec, lock: Lock) -> Expectation:
     return Expectation(
         tag=spec.tag,
         cluster=spec.cluster,
+        known_base=True,
         env=spec.env,
         cublas=spec.cublas,
         rdma=spec.rdma.source != "base",

@@ -1,27 +1,45 @@
 """Measures an image, then judges it."""
 
+import importlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from imgforge import checks
+from imgforge.checks.catalogue import HOST, select_checks
+from imgforge.checks.frame import Check
 from imgforge.engine.client import Engine
 from imgforge.model.errors import InputError
 from imgforge.model.expectation import Expectation
+from imgforge.model.inventory import Inventory
 from imgforge.model.progress import SILENT, Progress
 from imgforge.model.report import Report
+from imgforge.pipeline.measures import Examined
 from imgforge.pipeline.probing import take_inventory
 from imgforge.pipeline.smoke import run_smoke_tests
 
 
 def verify_image(
-    engine: Engine, image: str, expectation: Expectation, progress: Progress = SILENT
+    engine: Engine,
+    image: str,
+    expectation: Expectation,
+    progress: Progress = SILENT,
+    *,
+    only: Sequence[str] = (),
+    gpus: bool = False,
 ) -> Report:
-    """Everything runs by ID, so the report is about one image even if its name moves meanwhile."""
+    """Everything runs by ID, so the report is about one image even if its name moves meanwhile.
+
+    `only` holds globs over check ids. Such a partial report has no basis, so it opens no gate.
+    """
     info = engine.inspect(image)
     if info is None:
         raise InputError(f"the engine has no image {image}", fix="build or pull it first")
+    chosen = select_checks(only)
     progress.say(f"{expectation.tag}: probing the image")
-    inventory = take_inventory(engine, info.id, checks.probe_request(expectation))
-    if not inventory.no_probe:
+    request = checks.probe_request(expectation, chosen)
+    inventory = _measure(Examined(engine, info, expectation, request, gpus, progress), chosen)
+    if not inventory.no_probe and any(c.id in ("workload.*", "smoke.*") for c in chosen):
         entrypoint = inventory.bad_entrypoint is None
         runs = run_smoke_tests(engine, info.id, expectation, entrypoint, progress)
         inventory = replace(inventory, runs=runs)
@@ -29,6 +47,17 @@ def verify_image(
         tag=expectation.tag,
         image=engine.config_digest(info),
         cluster=expectation.cluster.name if expectation.cluster else None,
-        checks=checks.judge(inventory, expectation),
-        basis=checks.basis(expectation),
+        checks=checks.judge(inventory, expectation, chosen),
+        basis="" if only else checks.basis(expectation),
     )
+
+
+def _measure(examined: Examined, chosen: Sequence[Check]) -> Inventory:
+    """The probe and the host's own measures, side by side."""
+    names = sorted({name for check in chosen for name in check.needs if name.startswith(HOST)})
+    modules = [f"imgforge.pipeline.measures.{name.removeprefix(HOST)}" for name in names]
+    with ThreadPoolExecutor(max(1, len(names))) as pool:
+        jobs = [pool.submit(importlib.import_module(name).measure, examined) for name in modules]
+        inventory = take_inventory(examined.engine, examined.image.id, examined.request)
+        measured = {name: job.result() for name, job in zip(names, jobs, strict=True)}
+    return replace(inventory, sections={**inventory.sections, **measured})
