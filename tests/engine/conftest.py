@@ -9,7 +9,7 @@ import pytest
 
 from imgforge.engine.client import Engine
 from imgforge.model.reference import Reference
-from tests.project import Project
+from tests.project import ROOT, Project
 from tests.services import distribution
 from tests.standins.installer import add_installer
 
@@ -106,3 +106,22 @@ def indexed(project, wheel_index):
     add_installer(wheel_index)
     project.env["UV_DEFAULT_INDEX"] = wheel_index.url
     return wheel_index
+
+
+@pytest.fixture(scope="session")
+def public_image(engine, tmp_path_factory):
+    """The shipped debian12-torch2.3. One that the engine already holds is used, and is left."""
+    tag = "debian12-torch2.3"
+    image = f"localhost/imgforge:{tag}"
+    if engine.inspect(image):
+        yield image
+        return
+    copy = Project(tmp_path_factory.mktemp("public"))
+    shutil.copy(ROOT / "matrix.yaml", copy.folder)
+    shutil.copytree(ROOT / "images", copy.folder / "images")
+    try:
+        copy.run("build", tag, "--relock-missing")
+        yield image
+    finally:
+        if engine.inspect(image):
+            engine.remove(image)
