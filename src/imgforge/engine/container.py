@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 import docker.errors
+from docker.types import DeviceRequest
 
 from imgforge.engine.client import Engine, engine_errors
 from imgforge.engine.streams import reader
+from imgforge.model.errors import ServiceError
 
 # An anonymous volume: unlike a bind mount it reaches a remote engine, and unlike the root file
 # system it stays writable in a read-only container.
@@ -21,6 +23,7 @@ RESULTS = f"{EXCHANGE}/out"
 OWNER_LABEL = "dev.imgforge.container"
 OUTPUT_LIMIT = 1 << 20
 RESULT_LIMIT = 256 << 20
+_NO_GPUS = ("device driver", "nvidia-container", "CDI", "GPU vendor")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Job:
     workdir: str | None = None
     read_only: bool = False
     tmpfs: Sequence[str] = ()
+    gpus: bool = False  # all of the engine's; a ServiceError if it has none to give
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def run(engine: Engine, job: Job) -> Outcome:
         container = _create(engine, job)
         try:
             _put(engine, container, job.files)
-            return _start(engine, container, job.timeout)
+            return _start(engine, container, job)
         finally:
             with suppress(docker.errors.NotFound):
                 engine.api.remove_container(container, v=True, force=True)
@@ -71,6 +75,7 @@ def _create(engine: Engine, job: Job) -> str:
         tmpfs=dict.fromkeys(job.tmpfs, "rw,exec,mode=1777"),
         security_opt=["no-new-privileges"],
         shm_size="1g",
+        device_requests=[DeviceRequest(count=-1, capabilities=[["gpu"]])] if job.gpus else None,
     )
     created = engine.api.create_container(
         job.image,
@@ -124,7 +129,7 @@ def _readable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return member
 
 
-def _start(engine: Engine, container: str, timeout: float) -> Outcome:
+def _start(engine: Engine, container: str, job: Job) -> Outcome:
     expired = threading.Event()
 
     def expire() -> None:
@@ -137,15 +142,23 @@ def _start(engine: Engine, container: str, timeout: float) -> Outcome:
         engine.api.start(container)
     except docker.errors.APIError as error:
         reason = str(error.explanation)
+        if job.gpus and "requirement error" in reason:  # the image's NVIDIA_REQUIRE_* is unmet
+            return Outcome(125, reason, {})
+        if job.gpus and any(sign in reason for sign in _NO_GPUS):
+            raise ServiceError(
+                "the container engine cannot give a container a GPU",
+                cause=reason,
+                fix="install NVIDIA's driver and container toolkit beside it, or leave out --gpus",
+            ) from error
         if "exec" not in reason and "chdir" not in reason:
             raise
         return Outcome(127, reason, {})
-    timer = threading.Timer(timeout, expire)
+    timer = threading.Timer(job.timeout, expire)
     timer.daemon = True
     timer.start()
     try:
         output = _tail(stream)
-        exit_code = engine.api.wait(container, timeout=int(timeout) + 60)["StatusCode"]
+        exit_code = engine.api.wait(container, timeout=int(job.timeout) + 60)["StatusCode"]
     finally:
         timer.cancel()
     return Outcome(None if expired.is_set() else exit_code, output, _results(engine, container))

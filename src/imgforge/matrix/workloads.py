@@ -61,7 +61,7 @@ def _command(node: Node) -> tuple[str, ...]:
     if isinstance(node, Text) and " " in node.value:
         raise values.refuse(node, "a list of arguments", "write it as [python, train.py, --smoke]")
     if isinstance(node, List) and not as_list(node):
-        raise InputError("`command` is empty", fix="name the program to run", place=node.place)
+        raise InputError("the command is empty", fix="name the program to run", place=node.place)
     return tuple(as_text(item) for item in as_list(node))
 
 
@@ -69,13 +69,14 @@ def _manifest(path: Path, problems: Problems) -> Manifest:
     keys = ("description", "workspace", "pip", "apt", "smoke")
     record = as_record(read(path, problems), "a workload", keys)
     stated = record.required("smoke", "the workload", "{command: [python, train.py]}")
-    smoke = as_record(stated, "`smoke`", ("command", "passes", "timeout"))
+    smoke = as_record(stated, "`smoke`", ("command", "gpu_command", "passes", "timeout"))
     passes = smoke.optional("passes", lambda node: values.choice(node, "a way to pass", _CRITERIA))
     workload = Workload(
         name=path.parent.name,
         folder=path.parent,
         workspace=record.optional("workspace", _workspace) or path.parent.name,
         command=_command(smoke.required("command", "`smoke`", "[python, train.py]")),
+        gpu_command=smoke.optional("gpu_command", _command) or (),
         passes=passes or "exit-zero",
         timeout=smoke.optional("timeout", values.seconds) or Workload.timeout,
         pip=packages.pip_list(record.get("pip")),

@@ -20,6 +20,12 @@ class Cluster:
     cuda: str | None = None  # a version specifier
     cublas: str | None = None  # a version specifier
     env: Mapping[str, str] = field(default_factory=dict)
+    nccl: str | None = None  # a version specifier
+    verbs: str | None = None  # symbol versions such as "MLX5_1.25", joined by commas
+    verbs_abi: str | None = None  # the ABI number of the hosts' kernel driver for the card
+    peermem: str | None = None  # the folder in /sys where the hosts' peer-memory module shows
+    nccl_plugin: str | None = None  # who brings the network plugin: "image" or "host"
+    launcher: str | None = None  # how MPI ranks are started: "ssh" or "pmix"
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,7 @@ class Workload:
     timeout: int = 120
     pip: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()
+    gpu_command: tuple[str, ...] = ()  # the smoke test's form for a machine with GPUs
 
 
 @dataclass(frozen=True)

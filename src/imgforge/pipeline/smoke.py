@@ -8,25 +8,16 @@ from imgforge.engine.container import RESULTS, Job
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Run
 from imgforge.model.progress import Progress
+from imgforge.model.spec import Workload
 
-_RESULT = "result.json"
+RESULT = "result.json"
 
 
 def run_smoke_tests(
     engine: Engine, image: str, expectation: Expectation, entrypoint: bool, progress: Progress
 ) -> dict[str, Run]:
     """By check id. One at a time, so that none spends its time limit waiting for a core."""
-    jobs = {
-        f"workload.{workload.name}": Job(
-            image,
-            workload.command,
-            workload.timeout,
-            env={"IMGFORGE_RESULT": f"{RESULTS}/{_RESULT}"},
-            entrypoint=entrypoint,
-            workdir=str(PurePosixPath("/workspace", workload.workspace)),
-        )
-        for workload in expectation.workloads
-    }
+    jobs = {f"workload.{w.name}": workload_job(image, w, entrypoint) for w in expectation.workloads}
     for test in expectation.smoke:
         command = ("sh", "-ec", test.run)
         jobs[f"smoke.{test.name}"] = Job(image, command, test.timeout, entrypoint=entrypoint)
@@ -34,5 +25,16 @@ def run_smoke_tests(
     for id, job in jobs.items():
         progress.say(f"{expectation.tag}: running {id}")
         outcome = container.run(engine, job)
-        runs[id] = Run(outcome.exit_code, outcome.output, outcome.results.get(_RESULT))
+        runs[id] = Run(outcome.exit_code, outcome.output, outcome.results.get(RESULT))
     return runs
+
+
+def workload_job(image: str, workload: Workload, entrypoint: bool) -> Job:
+    return Job(
+        image,
+        workload.command,
+        workload.timeout,
+        env={"IMGFORGE_RESULT": f"{RESULTS}/{RESULT}"},
+        entrypoint=entrypoint,
+        workdir=str(PurePosixPath("/workspace", workload.workspace)),
+    )
