@@ -21,7 +21,7 @@ def basis(expectation: Expectation) -> str:
 def _sources() -> dict[str, str]:
     return {
         file.relative_to(PACKAGE).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()
-        for folder in ("probe", "checks")
+        for folder in ("probe", "checks", "scan", "pipeline/measures")
         for file in (PACKAGE / folder).rglob("[!.]*")
         if file.is_file() and "__pycache__" not in file.parts
     }

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from imgforge.checks.catalogue import all_checks
+from imgforge.checks.catalogue import HOST, all_checks
 from imgforge.checks.frame import Check, verdict
 from imgforge.checks.results import tail
 from imgforge.model.expectation import Expectation
@@ -23,7 +23,7 @@ def judge(
     return tuple(
         waive(finding, expectation.waivers)
         for check in (all_checks() if checks is None else checks)
-        if not (inventory.no_probe and check.needs)
+        if not inventory.no_probe or all(name.startswith(HOST) for name in check.needs)
         for finding in _findings(check, inventory, expectation)
     )
 

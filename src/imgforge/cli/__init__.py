@@ -18,6 +18,7 @@ COMMANDS = {
     "render": "Write images/<tag>/Dockerfile.",
     "build": "Lock, render, fetch, build and verify.",
     "verify": "Check an image, whoever built it.",
+    "explain": "Say what a check looks for, and why.",
     "push": "Publish the images that passed.",
 }
 INTERRUPTED = 130

@@ -22,6 +22,8 @@ from imgforge.report import json_format
     help="If the mirror has dropped a locked Debian package, build with its current packages "
     "and keep that lock under .imgforge/.",
 )
+@options.gpus
+@options.junit
 @options.as_json
 @click.pass_obj
 def command(
@@ -33,6 +35,8 @@ def command(
     repository: str | None,
     keep_going: bool,
     relock_missing: bool,
+    gpus: bool | None,
+    junit: Path | None,
     as_json: bool,
 ) -> int:
     """Bring the lock up to date, then render, fetch, build and verify."""
@@ -42,10 +46,11 @@ def command(
         raise click.UsageError(
             "--push needs the network; build --offline, then run `imgforge push`"
         )
-    runner, specs = running.start(file, tags, offline=offline)
+    runner, specs = running.start(file, tags, offline=offline, gpus=gpus)
     target = running.destination(runner.project.matrix, repository) if push else None
     say = runner.session.progress.say
     results: dict[str, dict[str, Any]] = {}
+    reports = []
     exit_code = 0
     for spec in specs:
         try:
@@ -55,12 +60,14 @@ def command(
             results[spec.tag] = {"tag": spec.tag, "passed": False, "error": str(error)}
             exit_code = exit_code or error.exit_code
         else:
+            reports.append(report)
             results[spec.tag] = json_format.dump(report)
             exit_code = exit_code or (0 if report.passed else ImageError.exit_code)
             if not as_json:
                 running.show(report)
         if exit_code and not keep_going:
             break
+    running.write_junit(junit, reports)
     passed = [spec for spec in specs if results.get(spec.tag, {}).get("passed")]
     if target and ((exit_code and not keep_going) or not passed):
         say("nothing was pushed")

@@ -14,6 +14,17 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the result
 repository = click.option(
     "--repository", metavar="HOST/PATH", help="Push here, and not to the matrix's `repository`."
 )
+junit = click.option(
+    "--junit",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write the reports as JUnit XML too.",
+)
+gpus = click.option(
+    "--gpus/--no-gpus",
+    default=None,
+    help="Run the checks that need a GPU.  [default: where the engine has one]",
+)
 
 
 def selected(file: Path, patterns: Sequence[str]) -> tuple[Matrix, Sequence[ImageSpec]]:

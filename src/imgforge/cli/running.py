@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from imgforge.cache.atomic import write_atomically
 from imgforge.cli.console import Console
 from imgforge.cli.options import selected
 from imgforge.lock.session import Session
@@ -16,11 +17,11 @@ from imgforge.model.spec import ImageSpec, Matrix
 from imgforge.pipeline.project import Project
 from imgforge.pipeline.runner import Runner
 from imgforge.publish import parse_repository
-from imgforge.report import terminal
+from imgforge.report import junit, terminal
 
 
 def start(
-    file: Path, patterns: Sequence[str], *, offline: bool = False
+    file: Path, patterns: Sequence[str], *, offline: bool = False, gpus: bool | None = None
 ) -> tuple[Runner, Sequence[ImageSpec]]:
     """`native` is the engine's platform here, which for a remote engine may not be this host's."""
     matrix, specs = selected(file, patterns)
@@ -28,7 +29,7 @@ def start(
     if any(spec.native and spec.platform != session.engine.platform for spec in specs):
         matrix = load(file, session.engine.platform)
         specs = select(matrix, patterns)
-    return Runner(Project(matrix), session), specs
+    return Runner(Project(matrix), session, gpus), specs
 
 
 def destination(matrix: Matrix, option: str | None) -> str:
@@ -44,3 +45,8 @@ def destination(matrix: Matrix, option: str | None) -> str:
 
 def show(report: Report) -> None:
     click.echo(terminal.render(report, colour=sys.stdout.isatty()))
+
+
+def write_junit(path: Path | None, reports: Sequence[Report]) -> None:
+    if path:
+        write_atomically(path, junit.render(reports))

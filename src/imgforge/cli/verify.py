@@ -1,17 +1,20 @@
 import difflib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
+from imgforge.checks.catalogue import select_checks
 from imgforge.cli import options, running
 from imgforge.cli.console import Console
 from imgforge.engine.client import Engine
 from imgforge.matrix import builtin_clusters, load
 from imgforge.model.errors import InputError
 from imgforge.model.report import Report
-from imgforge.model.spec import Cluster
-from imgforge.pipeline.foreign import verify_foreign
+from imgforge.model.spec import Cluster, Waiver
+from imgforge.pipeline.foreign import expect_foreign
+from imgforge.pipeline.verify import use_gpus, verify_image
 from imgforge.report import json_format
 
 
@@ -19,33 +22,63 @@ from imgforge.report import json_format
 @options.tags
 @click.option("--image", metavar="REF", help="Check this image, whoever built it. Needs no matrix.")
 @click.option("--cluster", metavar="NAME", help="Judge by this profile: built in, or the matrix's.")
+@click.option("--only", multiple=True, metavar="CHECK", help="Run just these checks; a glob.")
+@click.option(
+    "--waive",
+    multiple=True,
+    metavar="CHECK[:SUBJECT]=REASON",
+    help="With --image, accept a finding. The matrix has `waivers` for its own images.",
+)
+@options.gpus
+@options.junit
 @options.as_json
 @click.pass_obj
 def command(
-    file: Path, tags: tuple[str, ...], image: str | None, cluster: str | None, as_json: bool
+    file: Path,
+    tags: tuple[str, ...],
+    image: str | None,
+    cluster: str | None,
+    only: tuple[str, ...],
+    waive: tuple[str, ...],
+    gpus: bool | None,
+    junit: Path | None,
+    as_json: bool,
 ) -> int:
     """Check images in containers that have no network. Needs no GPU or RDMA card."""
     if image and tags:
         raise click.UsageError("give either TAGs of the matrix or --image, not both")
+    if waive and not image:
+        raise click.UsageError("--waive goes with --image; the matrix has `waivers`")
+    select_checks(only)
+    profile, waivers = _profile(file, cluster) if cluster else None, tuple(map(_waiver, waive))
+    coming: Iterable[Report]
+    if image:
+        engine, console = Engine.connect(), Console()
+        expected = expect_foreign(engine, image, profile, waivers, console)
+        gpus = use_gpus(engine, gpus)
+        coming = [verify_image(engine, image, expected, console, only=only, gpus=gpus)]
+    else:
+        runner, specs = running.start(file, tags, gpus=gpus)
+        coming = (runner.verify(spec, profile, only) for spec in specs)
     reports = []
-    for report in _reports(file, tags, image, _profile(file, cluster) if cluster else None):
+    for report in coming:
         reports.append(report)
         if not as_json:
             running.show(report)
+    running.write_junit(junit, reports)
     if as_json:
         options.print_json([json_format.dump(report) for report in reports])
     return 0 if all(report.passed for report in reports) else 1
 
 
-def _reports(
-    file: Path, tags: tuple[str, ...], image: str | None, cluster: Cluster | None
-) -> Iterator[Report]:
-    if image:
-        yield verify_foreign(Engine.connect(), image, cluster, Console())
-        return
-    runner, specs = running.start(file, tags)
-    for spec in specs:
-        yield runner.verify(spec, cluster)
+def _waiver(text: str) -> Waiver:
+    found = re.fullmatch(r"([^:=]+)(?::([^=]+))?=\s*(\S.*)", text)
+    if not found:
+        raise InputError(
+            f"--waive {text!r} gives no reason",
+            fix="write it as --waive 'ship.tag=kept for old jobs'",
+        )
+    return Waiver(check=found[1], subject=found[2], reason=found[3])
 
 
 def _profile(file: Path, name: str) -> Cluster:

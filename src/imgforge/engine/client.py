@@ -112,6 +112,12 @@ class Engine:
             names=tuple(data.get("RepoTags") or ()),
         )
 
+    def history(self, image: str) -> list[str]:
+        """The recorded command of each step, oldest first."""
+        with engine_errors(f"give the history of {image}"):
+            steps = self.api.history(image)  # type: ignore[no-untyped-call]
+        return [f"{step['CreatedBy']} {step['Comment']}" for step in reversed(steps)]
+
     def config_digest(self, image: ImageInfo) -> str:
         """Docker's classic store names an image by this; containerd's names it by a manifest."""
         if "io.containerd.snapshotter" not in str(self._info.get("DriverStatus")):

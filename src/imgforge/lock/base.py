@@ -59,7 +59,8 @@ def resolve_base(spec: ImageSpec, session: Session) -> LockedBase:
             fix=f"set `platform: {image.platform}`" if image else "choose another base",
         )
     user = "" if image.user in ("root", "0", "0:0", "root:root") else image.user
-    return LockedBase(spec.base.name.partition("@")[0], digest, local, user)
+    depth = len(image.layers), len(session.engine.history(image.id))
+    return LockedBase(spec.base.name.partition("@")[0], digest, local, user, *depth)
 
 
 def base_image(base: LockedBase, platform: str, session: Session) -> str:

@@ -14,6 +14,8 @@ class Expectation:
     cluster: Cluster | None = None
     # With a known base, whatever is not in `pins` is inherited. Without, nobody can tell.
     known_base: bool = False
+    base_layers: int = 0  # how many layers are a known base's
+    base_steps: int = 0  # and how many steps of the history
     env: Mapping[str, str] = field(default_factory=dict)
     cublas: str | None = None  # the image's own specifier; the cluster's applies as well
     rdma: bool = False  # the matrix installs an RDMA stack

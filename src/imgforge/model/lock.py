@@ -27,6 +27,8 @@ class LockedBase:
     digest: str | None = None  # none for a bootstrapped base: its packages are under `apt`
     local: bool = False  # no registry has it, so `digest` is its ID in the engine
     user: str = ""
+    layers: int = 0
+    steps: int = 0  # in its history
 
 
 @dataclass(frozen=True)

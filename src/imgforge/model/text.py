@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)")
-_UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
+_UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp", "Cn")
 
 
 def printable(text: str) -> str:

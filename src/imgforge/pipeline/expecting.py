@@ -24,6 +24,8 @@ def expectation(spec: ImageSpec, lock: Lock) -> Expectation:
         tag=spec.tag,
         cluster=spec.cluster,
         known_base=True,
+        base_layers=lock.base.layers,
+        base_steps=lock.base.steps,
         env=spec.env,
         cublas=spec.cublas,
         rdma=spec.rdma.source != "base",

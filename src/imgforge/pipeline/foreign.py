@@ -1,20 +1,25 @@
-"""Verifies an image that has no matrix entry."""
+"""Prepares to verify an image that has no matrix entry."""
+
+import re
 
 from imgforge.engine.client import Engine
 from imgforge.model.expectation import Expectation
-from imgforge.model.progress import SILENT, Progress
+from imgforge.model.progress import Progress
 from imgforge.model.reference import Reference
-from imgforge.model.report import Report
-from imgforge.model.spec import Cluster
-from imgforge.pipeline.verify import verify_image
+from imgforge.model.spec import Cluster, Waiver
 
 
-def verify_foreign(
-    engine: Engine, image: str, cluster: Cluster | None, progress: Progress = SILENT
-) -> Report:
-    """Pulls it if the engine does not hold it."""
+def expect_foreign(
+    engine: Engine,
+    image: str,
+    cluster: Cluster | None,
+    waivers: tuple[Waiver, ...],
+    progress: Progress,
+) -> Expectation:
+    """Pulls the image if the engine does not hold it."""
     reference = Reference.parse(image)
     if engine.inspect(image) is None:
         engine.pull(reference, None, progress)
-    tag = image if image.startswith("sha256:") else reference.tag or image
-    return verify_image(engine, image, Expectation(tag=tag, cluster=cluster), progress)
+    by_id = re.fullmatch(r"(sha256:)?[0-9a-f]{12,64}", image)
+    tag = reference.tag if reference.tag and not by_id else image
+    return Expectation(tag=tag, cluster=cluster, waivers=waivers)

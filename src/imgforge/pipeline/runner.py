@@ -1,5 +1,6 @@
 """The order of the stages: lock, render, fetch, build, verify, push."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from imgforge.lock.fetch import DroppedError
 from imgforge.lock.resolve import Upgrade
 from imgforge.lock.session import Session
 from imgforge.model.errors import ImageError
+from imgforge.model.expectation import Expectation
 from imgforge.model.lock import Lock
 from imgforge.model.reference import Reference
 from imgforge.model.report import Report
@@ -16,7 +18,7 @@ from imgforge.pipeline.building import build_image, built
 from imgforge.pipeline.expecting import expectation
 from imgforge.pipeline.locking import Locker, lock_problem, require_lock
 from imgforge.pipeline.project import DOCKERFILE, Project, local_name, write_if_changed
-from imgforge.pipeline.verify import verify_image
+from imgforge.pipeline.verify import use_gpus, verify_image
 from imgforge.publish import publish
 from imgforge.render.recipe import Recipe, recipe
 
@@ -30,7 +32,8 @@ class Policy:
 class Runner:
     """Takes the images of one project through the stages, skipping what is already done."""
 
-    def __init__(self, project: Project, session: Session) -> None:
+    def __init__(self, project: Project, session: Session, gpus: bool | None = None) -> None:
+        self.gpus = gpus  # None: where the engine has one
         self.project = project
         self.session = session
         self.locker = Locker(project, session)
@@ -52,20 +55,20 @@ class Runner:
             lock, image = self._build_privately(spec, lock)
         expected = expectation(spec, lock)
         report = self.project.read_report(spec)
-        if report and report.passed and (report.image, report.basis) == (image, basis(expected)):
+        current = report and (report.image, report.basis) == (image, basis(expected))
+        if report and current and report.passed and not self.gpus:
             self.session.progress.say(f"{spec.tag}: it has passed these checks before")
             return report
-        return self._verify(spec, lock)
+        return self._verify(spec, expected)
 
-    def verify(self, spec: ImageSpec, cluster: Cluster | None = None) -> Report:
-        """A report for another cluster than the spec's is not kept, so it cannot open the gate."""
-        lock = self._recipe_of_image(spec).lock
-        if cluster is None or cluster == spec.cluster:
-            return self._verify(spec, lock)
-        expected = replace(
-            expectation(spec, lock), cluster=cluster, env={**spec.env, **cluster.env}
-        )
-        return verify_image(self.session.engine, local_name(spec), expected, self.session.progress)
+    def verify(
+        self, spec: ImageSpec, cluster: Cluster | None = None, only: Sequence[str] = ()
+    ) -> Report:
+        """A partial report, or one for another cluster, is not kept: it cannot open the gate."""
+        expected = expectation(spec, self._recipe_of_image(spec).lock)
+        if cluster and cluster != spec.cluster:
+            expected = replace(expected, cluster=cluster, env={**spec.env, **cluster.env})
+        return self._verify(spec, expected, only)
 
     def push(self, spec: ImageSpec, repository: str) -> Reference:
         made_from = self._recipe_of_image(spec)
@@ -106,12 +109,13 @@ class Runner:
         lock = self.locker.update(spec, folder, Upgrade(names=frozenset({"apt"})), shared).lock
         return lock, self._build(spec, lock, folder)
 
-    def _verify(self, spec: ImageSpec, lock: Lock) -> Report:
-        session = self.session
-        session.progress.say(f"{spec.tag}: verifying")
-        expected = expectation(spec, lock)
-        report = verify_image(session.engine, local_name(spec), expected, session.progress)
-        self.project.write_report(report)
+    def _verify(self, spec: ImageSpec, expected: Expectation, only: Sequence[str] = ()) -> Report:
+        engine, progress = self.session.engine, self.session.progress
+        progress.say(f"{spec.tag}: verifying")
+        gpus = use_gpus(engine, self.gpus)
+        report = verify_image(engine, local_name(spec), expected, progress, only=only, gpus=gpus)
+        if not only and expected.cluster == spec.cluster:
+            self.project.write_report(report)
         return report
 
     def _recipe_of_image(self, spec: ImageSpec) -> Recipe:

@@ -9,6 +9,7 @@ from imgforge import checks
 from imgforge.checks.catalogue import HOST, select_checks
 from imgforge.checks.frame import Check
 from imgforge.engine.client import Engine
+from imgforge.engine.gpus import has_gpus
 from imgforge.model.errors import InputError
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Inventory
@@ -50,6 +51,11 @@ def verify_image(
         checks=checks.judge(inventory, expectation, chosen),
         basis="" if only else checks.basis(expectation),
     )
+
+
+def use_gpus(engine: Engine, asked: bool | None) -> bool:
+    """With no word from the user, the GPU checks run where they can."""
+    return has_gpus(engine) if asked is None else asked
 
 
 def _measure(examined: Examined, chosen: Sequence[Check]) -> Inventory:

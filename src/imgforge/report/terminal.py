@@ -23,9 +23,11 @@ def render(report: Report, colour: bool) -> str:
 
     cluster = f" for {report.cluster}" if report.cluster else ""
     lines = [printable(f"{report.tag}{cluster} ({report.image})")]
+    status_width = max((len(finding.status) for finding in report.checks), default=0)
+    id_width = max((len(printable(finding.id)) for finding in report.checks), default=0)
     for finding in report.checks:
-        label = paint(finding.status.upper(), finding.status)
-        lines.append(f"{label} {printable(finding.id)}  {printable(finding.summary)}")
+        label = paint(finding.status.upper().ljust(status_width), finding.status)
+        lines.append(f"{label} {printable(finding.id):{id_width}}  {printable(finding.summary)}")
         if finding.status not in ("pass", "skip"):
             evidence = (line for item in finding.evidence for line in item.splitlines())
             lines += [f"  {printable(line)}" for line in evidence]

@@ -13,7 +13,7 @@ from tests.standins.containers import derive
 
 @pytest.fixture
 def examine(engine):
-    """examine(IMAGE, CHECKS, LINES): the findings of those checks, with those Dockerfile lines added.
+    """examine(IMAGE, CHECKS, LINES): those checks' findings, with those Dockerfile lines added.
 
     `cluster` is a Cluster or a built-in name; further keywords go to the Expectation.
     """
@@ -32,7 +32,7 @@ def examine(engine):
 
 class Findings(tuple):
     def text(self, *statuses):
-        """All that the findings of those statuses say, for `assert "libGL" in found.text("fail")`."""
+        """What the findings of those statuses say, for `assert "libGL" in found.text("fail")`."""
         return "\n".join(
             line
             for finding in self

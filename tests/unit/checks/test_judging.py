@@ -33,7 +33,9 @@ def test_a_check_that_raises_is_an_error_and_the_next_still_runs():
 
 def test_an_image_without_python_gets_one_finding():
     workload = Workload("vit", Path("vit"), "vit", ("true",))
-    (finding,) = judge(Inventory(no_probe=Run(127)), Expectation("t", workloads=(workload,)))
+    inside = [c for c in all_checks() if not c.needs or not all("host." in n for n in c.needs)]
+    expectation = Expectation("t", workloads=(workload,))
+    (finding,) = judge(Inventory(no_probe=Run(127)), expectation, inside)
     assert finding.status == "error"
     assert "no Python" in finding.summary
 

@@ -45,7 +45,7 @@ def test_a_malformed_report_is_refused(change):
 def test_terminal():
     assert terminal.render(REPORT, colour=False).splitlines() == [
         "train for roce (sha256:id)",
-        "PASS rdma.tools  perftest runs",
+        "PASS rdma.tools   perftest runs",
         "FAIL nccl.plugin  it is ignored",
         "  exports v4",
         "  fix: rebuild it",

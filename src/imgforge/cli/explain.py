@@ -1,0 +1,41 @@
+import textwrap
+from collections.abc import Sequence
+
+import click
+
+from imgforge.checks.catalogue import all_checks, find_checks
+from imgforge.checks.frame import Check
+from imgforge.cli import options
+
+
+@click.command("explain")
+@click.argument("check", required=False)
+@click.option("--markdown", is_flag=True, help="Print a table, as in the manual.")
+@options.as_json
+def command(check: str | None, markdown: bool, as_json: bool) -> None:
+    """Say what a CHECK looks for and why. It may be a glob; with none, list them all."""
+    found = find_checks(check) if check else all_checks()
+    if as_json:
+        options.print_json([{"id": c.id, "looks_for": c.looks_for, "why": c.why} for c in found])
+    elif markdown:
+        click.echo(table(found))
+    elif check:
+        click.echo("\n\n".join(map(_paragraphs, found)))
+    else:
+        width = max(len(c.id) for c in found)
+        for each in found:
+            click.echo(
+                f"{each.id:{width}}  {textwrap.shorten(each.looks_for, 76, placeholder='…')}"
+            )
+
+
+def table(checks: Sequence[Check]) -> str:
+    rows = [(f"`{c.id}`", c.looks_for, c.why) for c in sorted(checks, key=lambda c: c.id)]
+    cells = [("Check", "Looks for", "Why"), ("---",) * 3, *rows]
+    return "\n".join(f"| {' | '.join(c.replace('|', '&#124;') for c in row)} |" for row in cells)
+
+
+def _paragraphs(check: Check) -> str:
+    parts = (f"Looks for: {check.looks_for}", f"Why: {check.why}")
+    filled = (textwrap.fill(p, 96, initial_indent="  ", subsequent_indent="  ") for p in parts)
+    return "\n".join([check.id, *filled])

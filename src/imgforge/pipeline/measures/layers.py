@@ -1,0 +1,29 @@
+"""What each layer, and the image's history and configuration, hold that should not ship."""
+
+from typing import Any
+
+from imgforge.cache.store import Store
+from imgforge.pipeline.measures import Examined
+from imgforge.scan.image import scan_layers
+from imgforge.scan.layer import is_packaged
+from imgforge.scan.secrets import in_settings
+
+
+def measure(examined: Examined) -> dict[str, Any]:
+    engine, image = examined.engine, examined.image
+    layers = scan_layers(engine, image, Store.default(), examined.progress)
+    settings = {f"step {n} of the history": s for n, s in enumerate(engine.history(image.id), 1)}
+    inherited = list(settings)[: examined.expectation.base_steps]
+    for kind, values in (("ENV", image.env), ("label", image.labels)):
+        settings |= {f"{kind} {name}": f"{name}={value}" for name, value in values.items()}
+    return {
+        "layers": [
+            {**scan, "secrets": [[*found, is_packaged(found[0])] for found in scan["secrets"]]}
+            for scan in layers
+        ],
+        "settings": [
+            [place, kind, place in inherited]
+            for place, text in settings.items()
+            for kind in dict.fromkeys(in_settings(text.encode(errors="replace")))
+        ],
+    }
