@@ -12,6 +12,8 @@ Result = Mapping[str, Any]
 _DRIVER = re.compile(
     r"(libcuda|libnvidia-ml)\.so[.\d]*: cannot open|Found no NVIDIA driver"
     r"|No CUDA GPUs are available|NVML Shared Library Not Found"
+    r"|CUDA driver version is insufficient|cudaErrorInsufficientDriver"
+    r"|\b0 active drivers|libcuda\.so cannot found"  # Triton's words
 )
 
 

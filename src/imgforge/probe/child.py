@@ -87,11 +87,17 @@ def perform(folder: str) -> NoReturn:
 
 
 def raised(error: BaseException) -> Result:
-    frames = traceback.extract_tb(error.__traceback__)
+    """Lazy importers wrap an error in one that says nothing, so its first cause is told too."""
+    causes = [error]
+    while causes[-1].__cause__ and causes[-1].__cause__ not in causes:
+        causes.append(causes[-1].__cause__)
+    frames = traceback.extract_tb(causes[-1].__traceback__ or error.__traceback__)
     library = os.path.dirname(os.__file__)
     own = ("<", os.path.dirname(__file__), f"{library}/ctypes/", f"{library}/importlib/")
     places = [f"{f.filename}:{f.lineno}" for f in frames if not f.filename.startswith(own)]
     detail = f"{type(error).__name__}: {error}"[:OUTPUT_LIMIT]
+    if len(causes) > 1 and str(causes[-1]) not in detail:
+        detail = f"{type(causes[-1]).__name__}: {causes[-1]}\nthen {detail}"[:OUTPUT_LIMIT]
     return {"problem": "raised", "detail": detail, "place": places[-1] if places else None}
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from packaging.version import InvalidVersion, Version
 
 from imgforge.checks.frame import check, verdict
+from imgforge.checks.python_packages import named
 from imgforge.checks.results import explain, needs_driver, severity
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Inventory
 from imgforge.model.report import Finding
-from imgforge.probe.distributions import canonical
 
 
 @check(
@@ -46,9 +46,47 @@ def _same(installed: str | None, pinned: str) -> bool:
         return installed == pinned
 
 
-def _distributions(expectation: Expectation) -> list[str]:
-    names = map(canonical, expectation.imports)
-    return sorted({canonical(expectation.provided.get(name, name)) for name in names})
+@check(
+    "python.base",
+    looks_for="That the base's own torch, and what was compiled for it, are still installed. In an "
+    "NGC image with no matrix entry, the torch is compared with PYTORCH_VERSION.",
+    why="NGC's torch is a pre-release, which `torch>=2.3` does not accept, so an installer "
+    "replaces it without a word. The base's Transformer Engine and apex then stop importing.",
+    needs=("packages", "host.config"),
+)
+def base(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
+    versions, env = inventory["packages"]["versions"], inventory["host.config"]["env"]
+    kept, source, same = dict(expectation.kept), "the base has", _same
+    if (
+        not expectation.known_base
+        and "NVIDIA_PYTORCH_VERSION" in env
+        and env.get("PYTORCH_VERSION")
+    ):
+        kept, source, same = {"torch": env["PYTORCH_VERSION"]}, "PYTORCH_VERSION is", _same_build
+    lost = {
+        name: version for name, version in kept.items() if not same(versions.get(name), version)
+    }
+    for name, version in lost.items():
+        found = f"{name} {versions[name]} is installed" if name in versions else f"{name} is gone"
+        yield verdict(
+            "fail",
+            f"the base's {name} was replaced, so what was built for it may no longer load",
+            f"{source} {version}; {found}",
+            fix=f"install whatever asks for another {name} with --no-deps, or pin an older release",
+            subject=name,
+        )
+    if not kept:
+        yield verdict("skip", "the base is not known to bring a torch of its own")
+    elif not lost:
+        listed = ", ".join(f"{name} {versions[name]}" for name in kept)
+        yield verdict("pass", "the base's own packages are still there", listed)
+
+
+def _same_build(installed: str | None, announced: str) -> bool:
+    """The variable leaves out the `.nv24.3`, and may shorten the commit."""
+    release, _, commit = announced.partition("+")
+    found, _, local = (installed or "").partition("+")
+    return _same(found, release) and local[:7].startswith(commit[:7])
 
 
 @check(
@@ -56,11 +94,11 @@ def _distributions(expectation: Expectation) -> list[str]:
     looks_for="That each package the matrix names imports, each in a process of its own.",
     why="Metadata does not show a missing system library, a changed ABI or a removed function.",
     needs=("imports",),
-    asks=lambda expectation: {"imports": _distributions(expectation)},
+    asks=lambda expectation: {"imports": named(expectation)},
 )
 def imports(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
     problems, imported = [], []
-    for name in _distributions(expectation):
+    for name in named(expectation):
         results = inventory["imports"][name]
         if results is None:
             summary = f"a job that imports {name} would stop"

@@ -6,20 +6,24 @@ import importlib
 import re
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
-from typing import Any
+from typing import Any, Callable
 
 from .. import child, with_torch
 from ..distributions import canonical, installed
 
 TIMEOUT = 180
 # Folders that packages ship by accident, and that were never meant to be imported.
-_STRAYS = frozenset(
+STRAYS = frozenset(
     {"benchmark", "benchmarks", "build", "doc", "docs", "example", "examples"}
     | {"conftest", "scripts", "setup", "test", "tests", "tools"}
 )
 
 
 def gather(request: dict[str, Any]) -> dict[str, Any]:
+    return attempt_all(request.get("imports", []))
+
+
+def attempt_all(names: list[str]) -> dict[str, dict[str, child.Result] | None]:
     """By distribution: each module's result, or None where the distribution is absent."""
     present = installed()
 
@@ -28,13 +32,16 @@ def gather(request: dict[str, Any]) -> dict[str, Any]:
             return None
         if name == "torch":
             return {"torch": with_torch.imported()}
-        shared = _needs_torch(present[name]) and "value" in with_torch.imported()
-        run = with_torch.call if shared else child.call
+        run = runner(present[name])
         return {m: run(load, m, timeout=TIMEOUT) for m in modules(name, present[name])}
 
-    names = request.get("imports", [])
     with ThreadPoolExecutor(8) as pool:
         return dict(zip(names, pool.map(attempt, names)))
+
+
+def runner(distribution: metadata.Distribution) -> Callable[..., child.Result]:
+    shared = _needs_torch(distribution) and "value" in with_torch.imported()
+    return with_torch.call if shared else child.call
 
 
 def modules(name: str, distribution: metadata.Distribution) -> list[str]:
@@ -44,7 +51,7 @@ def modules(name: str, distribution: metadata.Distribution) -> list[str]:
     declared = set((distribution.read_text("top_level.txt") or "").split())
     tops = {top for top in (tops & declared or declared or tops) if top.isidentifier()}
     own = [top for top in tops if canonical(top) == name]
-    chosen = own or [top for top in tops - _STRAYS if not top.startswith("_")]
+    chosen = own or [top for top in tops - STRAYS if not top.startswith("_")]
     return sorted(module for top in chosen for module in _packages_under(top, files))
 
 
@@ -56,7 +63,7 @@ def _packages_under(top: str, files: list[tuple[str, ...]]) -> list[str]:
     """Importing a namespace such as `google` runs nothing, so take the packages inside it."""
     inits = [parts[:-1] for parts in files if parts[0] == top and parts[-1] == "__init__.py"]
     depth = min(map(len, inits), default=0)
-    inner = [p for p in inits if len(p) == depth and p[-1] not in _STRAYS]
+    inner = [p for p in inits if len(p) == depth and p[-1] not in STRAYS]
     return [".".join(p) for p in inner if p and all(map(str.isidentifier, p))] or [top]
 
 
