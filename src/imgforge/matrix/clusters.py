@@ -14,7 +14,10 @@ from imgforge.matrix.tables import DATA, Tables, builtin_tables
 from imgforge.model.errors import InputError
 from imgforge.model.spec import Cluster
 
-_KEYS = ("extends", "gpu", "compute", "driver", "nic", "require", "env")
+_KEYS = (
+    *("extends", "gpu", "compute", "driver", "nic", "require", "env"),
+    *("verbs_abi", "peermem", "nccl_plugin", "launcher"),
+)
 _MAX_ANCESTRY = 64
 
 
@@ -84,12 +87,36 @@ def _compute(node: Node) -> str:
     return values.matching(node, r"\d\d?\.\d", "a compute capability", "write it as 9.0 or 8.9")
 
 
+def _verbs(node: Node) -> str:
+    one = r"(IBVERBS|MLX5)_\d+\.\d+"
+    fix = "write MLX5_1.25, or several such as IBVERBS_1.12,MLX5_1.25"
+    return values.matching(node, rf"{one}(, ?{one})*", "a symbol version", fix).replace(" ", "")
+
+
+def _abi(node: Node) -> str:
+    fix = "copy it from /sys/class/infiniband_verbs/uverbs0/abi_version on a host"
+    return values.matching(node, r"\d{1,9}", "an ABI number", fix)
+
+
+def _peermem(node: Node) -> str:
+    fix = "write /sys/module/nvidia_peermem or /sys/kernel/mm/memory_peers/nv_mem"
+    return values.matching(node, r"/sys(/\w+)+", "a folder under /sys", fix)
+
+
+def _plugin(node: Node) -> str:
+    return values.choice(node, "the plugin's source", ("image", "host"))
+
+
+def _launcher(node: Node) -> str:
+    return values.choice(node, "a launcher", ("ssh", "pmix"))
+
+
 def _profile(inherited: Cluster, record: Map, tables: Tables) -> Cluster:
     if _removed(record.get("require")):
-        inherited = replace(inherited, cuda=None, cublas=None)
+        inherited = replace(inherited, cuda=None, cublas=None, nccl=None, verbs=None)
     if _removed(record.get("env")):
         inherited = replace(inherited, env={})
-    require = as_record(record.get("require"), "`require`", ("cuda", "cublas"))
+    require = as_record(record.get("require"), "`require`", ("cuda", "cublas", "nccl", "verbs"))
     gpu = _over(inherited.gpu, record, "gpu", values.line)
     compute = inherited.compute if gpu == inherited.gpu else None
     compute = _over(compute, record, "compute", _compute)
@@ -102,4 +129,10 @@ def _profile(inherited: Cluster, record: Map, tables: Tables) -> Cluster:
         cuda=_over(inherited.cuda, require, "cuda", values.specifier),
         cublas=_over(inherited.cublas, require, "cublas", values.specifier),
         env=applied(inherited.env.items(), env_edits(record.get("env"))),
+        nccl=_over(inherited.nccl, require, "nccl", values.specifier),
+        verbs=_over(inherited.verbs, require, "verbs", _verbs),
+        verbs_abi=_over(inherited.verbs_abi, record, "verbs_abi", _abi),
+        peermem=_over(inherited.peermem, record, "peermem", _peermem),
+        nccl_plugin=_over(inherited.nccl_plugin, record, "nccl_plugin", _plugin),
+        launcher=_over(inherited.launcher, record, "launcher", _launcher),
     )
