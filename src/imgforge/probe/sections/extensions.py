@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import re
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -34,9 +35,20 @@ def _top(entry: SharedObject) -> str:
     return re.split(r"[/.]", entry.relative)[0]
 
 
+@functools.lru_cache(maxsize=None)
+def _by_top() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for entry in shared_objects():
+        found.setdefault(_top(entry), []).append(entry.path)
+    return found
+
+
 def _examine(entries: list[SharedObject], start: job_process.Start) -> dict[str, Any]:
     own = linking.libraries(entry.path for entry in entries)
     needed = {name for file in own for name in file.needed}
+    # A package may load any of these globally first, and may be split over several distributions.
+    tops = set(map(_top, entries))
+    kin = linking.libraries(path for top in tops for path in _by_top()[top])
     facts: dict[str, Any] = {"entries": 0, "broken": [], "before_torch": [], "unreadable": []}
     for entry in entries:
         file = linking.library(entry.path)
@@ -50,10 +62,10 @@ def _examine(entries: list[SharedObject], start: job_process.Start) -> dict[str,
         facts["entries"] += 1
         about = {"path": file.path, "top": _top(entry), "is_module": is_module}
         if file in start.torch.members:
-            gaps = [] if start.torch_imports else start.torch.gaps(start.torch.added, own)
+            gaps = [] if start.torch_imports else start.torch.gaps(start.torch.added, kin)
         else:
             after = start.torch.opening(file)
-            gaps = after.gaps(after.added, own)
+            gaps = after.gaps(after.added, kin)
         if gaps:
             facts["broken"].append({**about, "gaps": gaps[:8]})
         elif start.torch_imports and not on_torch and (gaps := _harm_to_torch(file, start)):
@@ -112,7 +124,7 @@ def _duplicates(start: job_process.Start) -> list[dict[str, Any]]:
     found = []
     for name, winner in start.torch.names.items():
         others = [c for c in linking.copies(name) if c is not winner and not c.is_copy_of(winner)]
-        if others and name.startswith("lib"):
+        if others and winner.file.startswith(name):
             losers = {other.path: in_wheels.get(other.path) for other in others}
             owner = in_wheels.get(winner.path)
             found.append({"name": name, "winner": winner.path, "owner": owner, "losers": losers})
