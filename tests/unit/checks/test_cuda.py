@@ -69,3 +69,13 @@ def test_runtime(run_check, version, floor, status):
     facts = {"cuda": {"runtime": {"value": [{"path": "/libcudart.so.12", "version": version}]}}}
     (finding,) = run_check("cuda.version", facts, cluster=Cluster("c", cuda=floor))
     assert finding.status == status
+
+
+@pytest.mark.parametrize(
+    ("gpu", "version", "status"),
+    [("h20", "12.4.2.65", "warn"), ("h20", "12.4.5.8", "pass"), ("h100", "12.4.2.65", "pass")],
+)
+def test_an_h20_is_safer_above_the_floor(run_check, gpu, version, status):
+    facts = {"cuda": {"cublas": {"value": {"files": pair(wheel, version)}}}}
+    (finding,) = run_check("cublas.version", facts, cluster=Cluster("c", gpu, cublas=">=12.3.4.1"))
+    assert finding.status == status

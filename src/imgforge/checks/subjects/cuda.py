@@ -6,6 +6,7 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
+from imgforge.checks import gpu_facts
 from imgforge.checks.frame import check, verdict
 from imgforge.checks.results import broken_torch, explain, severity, user_of_libraries
 from imgforge.model.expectation import Expectation
@@ -18,7 +19,8 @@ File = Mapping[str, Any]
 @check(
     "cublas.version",
     looks_for="That libcublas and libcublasLt, as mapped after `import torch`, are of one release "
-    "and meet the image's and the cluster's requirement in all four parts of the version.",
+    "and meet the image's and the cluster's requirement in all four parts of the version. On an "
+    "H20, a release that meets them but is under 12.4.5.8 is a warning.",
     why="An old cuBLAS kills H20 jobs with a floating point exception, hours in. pip, ENV and "
     "cuBLAS's own version call can each name a release that is not the one in use.",
     needs=("cuda", "torch"),
@@ -65,7 +67,19 @@ def cublas(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
     else:
         version = max(known, key=len, default="of an unknown version")
         meets = f", which meets {wanted}" if wanted else ""
-        yield verdict("pass", f"{user} maps cuBLAS {version}{meets}", *seen)
+        gpu = expectation.cluster.gpu if expectation.cluster else None
+        safe = gpu_facts.gpu(gpu).get("safe_cublas")
+        if safe and any(_fits(each, SpecifierSet(f">={safe}")) is False for each in known):
+            yield verdict(
+                "warn",
+                f"half-precision products may still crash on the {gpu}: {user} maps cuBLAS "
+                f"{version}{meets}, but {safe} is the cure that is reported most often",
+                *seen,
+                fix=f'set `cublas: ">={safe}"`',
+                subject="cublas",
+            )
+        else:
+            yield verdict("pass", f"{user} maps cuBLAS {version}{meets}", *seen)
 
 
 def _version(file: File, files: list[File]) -> tuple[str | None, str]:

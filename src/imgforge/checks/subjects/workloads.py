@@ -32,7 +32,7 @@ _RANK_FAILED = re.compile(r"failed \(exitcode: -?\d+\) local_rank: \d+")
 def workloads(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
     for workload in () if inventory.no_probe else expectation.workloads:
         id = f"workload.{workload.name}"
-        yield replace(_judge(workload, inventory.runs[id]), id=id, subject=workload.name)
+        yield replace(judge_workload(workload, inventory.runs[id]), id=id, subject=workload.name)
 
 
 @check(
@@ -63,7 +63,7 @@ def _ended_badly(run: Run, command: str, timeout: int) -> Finding | None:
     )
 
 
-def _judge(workload: Workload, run: Run) -> Finding:
+def judge_workload(workload: Workload, run: Run) -> Finding:
     if failure := _ended_badly(run, " ".join(workload.command), workload.timeout):
         return failure
     if workload.passes == "exit-zero":
@@ -72,7 +72,7 @@ def _judge(workload: Workload, run: Run) -> Finding:
         result = json.loads(run.result or b"")
         if workload.passes == "loss-falls":
             return _loss_falls([float(loss) for loss in result["losses"]])
-        return _values_match(result["values"])
+        return values_match(result["values"])
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         key = "losses" if workload.passes == "loss-falls" else "values"
         return verdict(
@@ -98,7 +98,7 @@ def _loss_falls(losses: list[float]) -> Finding:
     return verdict("pass", summary, seen)
 
 
-def _values_match(values: list[Any]) -> Finding:
+def values_match(values: list[Any]) -> Finding:
     if not values:
         raise ValueError("no values")
     wrong = [

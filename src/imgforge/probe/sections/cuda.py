@@ -1,10 +1,12 @@
-"""The CUDA runtime and cuBLAS files that torch maps, and what tells their versions."""
+"""torch's flavour, the CUDA runtime and cuBLAS files that it maps, and their versions."""
 
 from __future__ import annotations
 
 import base64
 import ctypes
+import glob
 import hashlib
+import importlib
 import os
 import re
 import sys
@@ -22,7 +24,29 @@ def gather(request: dict[str, Any]) -> dict[str, Any]:
     cublas = with_torch.call_if_possible(find_cublas)
     for file in cublas.get("value", {}).get("files", []):
         file.update(owner=owner(file["path"]), header=header_version(file["path"]))
-    return {"cublas": cublas, "runtime": with_torch.call_if_possible(find_runtime)}
+    return {
+        "cublas": cublas,
+        "runtime": with_torch.call_if_possible(find_runtime),
+        "flavour": with_torch.call(describe_flavour),
+        "compat": forward_drivers(),
+    }
+
+
+def describe_flavour() -> dict[str, Any]:
+    torch = sys.modules["torch"]
+    distributed = importlib.import_module("torch.distributed")
+    return {
+        "version": str(torch.__version__),
+        "cuda": torch.version.cuda,
+        "hip": getattr(torch.version, "hip", None),
+        "nccl": bool(distributed.is_available() and distributed.is_nccl_available()),
+    }
+
+
+def forward_drivers() -> list[str]:
+    """The files of NVIDIA's forward-compatibility package, which are named by driver version."""
+    found = glob.glob("/usr/local/cuda*/compat/**/libcuda.so.[0-9]*.[0-9]*", recursive=True)
+    return sorted(path for path in set(map(os.path.realpath, found)) if path[-1].isdigit())
 
 
 def find_cublas() -> dict[str, Any]:

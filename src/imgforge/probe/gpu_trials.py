@@ -1,0 +1,107 @@
+"""Work for real GPUs, each piece in a child process. On "cpu" the same code runs over gloo."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, Iterable
+
+from . import child, with_torch
+
+# The container has loopback and no RDMA device, whatever the image expects of a cluster.
+LOCAL_NCCL = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_NET": "Socket"}
+_ROWS, _INNER, _COLUMNS = 64, 14688, 1536  # the shape that kills an old cuBLASLt on an H20
+_CPU_RANKS = 2
+_CHANNEL = re.compile(r"NCCL INFO Channel \S+ : \S+ -> \S+ (?:\[\w+\] )?via (.+)")
+
+
+def main(device: str, result_file: str) -> None:
+    """The file is rewritten after each trial. The server never starts CUDA, so it can fork."""
+    facts: dict[str, Any] = {}
+
+    def record(name: str, result: Any) -> None:
+        facts[name] = result
+        child.write_json(result_file, facts)
+
+    try:
+        record("devices", with_torch.call(devices, device, timeout=120))
+        if ranks := len(facts["devices"].get("value", ())):
+            record("matmul", with_torch.call(matmul, device, timeout=180))
+            with tempfile.TemporaryDirectory(prefix="probe-") as folder:
+                result = with_torch.call(all_reduce, device, ranks, folder, timeout=240)
+                logs = (log.read_text(errors="replace") for log in Path(folder).glob("*.log"))
+                record("all_reduce", {**result, **read_log("\n".join(logs).splitlines())})
+    finally:
+        with_torch.stop()
+
+
+def devices(device: str) -> list[str]:
+    if device == "cpu":
+        return ["CPU"] * _CPU_RANKS
+    cuda = sys.modules["torch"].cuda
+    cuda.init()
+    return [cuda.get_device_name(index) for index in range(cuda.device_count())]
+
+
+def matmul(device: str) -> list[dict[str, Any]]:
+    torch = sys.modules["torch"]
+    values = []
+    for kind in (torch.float16, torch.bfloat16):
+        left = torch.zeros(_ROWS, _INNER, dtype=kind, device=device)
+        left[:, ::153] = 1  # 96 ones a row: every partial sum is exact, even in bfloat16
+        right = torch.ones(_COLUMNS, _INNER, dtype=kind, device=device)
+        products = {
+            "matmul": left @ right.t().contiguous(),
+            "linear": torch.nn.functional.linear(left, right, torch.zeros_like(right[:, 0])),
+        }
+        for name, product in products.items():
+            label = f"{kind} {name}, {_ROWS}x{_INNER} by {_INNER}x{_COLUMNS}"
+            values.append({"name": label, "expected": [96, 96], "actual": _extremes(product)})
+    return values
+
+
+def all_reduce(device: str, ranks: int, folder: str) -> list[dict[str, Any]]:
+    os.environ.update(
+        LOCAL_NCCL,
+        NCCL_DEBUG="INFO",
+        NCCL_DEBUG_SUBSYS="INIT,P2P,SHM,NET",
+        NCCL_DEBUG_FILE=f"{folder}/nccl-%p.log",
+    )
+    processes = importlib.import_module("torch.multiprocessing")
+    processes.start_processes(_rank, (device, ranks, folder), ranks, start_method="fork")
+    return [json.loads(Path(folder, f"{rank}.json").read_text()) for rank in range(ranks)]
+
+
+def _rank(rank: int, device: str, ranks: int, folder: str) -> None:
+    torch, dist = sys.modules["torch"], importlib.import_module("torch.distributed")
+    if device == "cuda":
+        torch.cuda.set_device(rank)
+    backend = "nccl" if device == "cuda" else "gloo"
+    dist.init_process_group(backend, f"file://{folder}/store", rank=rank, world_size=ranks)
+    tensor = torch.full((1 << 22,), rank + 1.0, device=device)
+    dist.all_reduce(tensor)
+    expected = [ranks * (ranks + 1) // 2] * 2
+    value = {"name": f"sum on rank {rank}", "expected": expected, "actual": _extremes(tensor)}
+    child.write_json(f"{folder}/{rank}.json", value)
+    dist.barrier()
+    os._exit(0)  # destroying a group can deadlock
+
+
+def _extremes(tensor: Any) -> list[float]:
+    return [tensor.float().min().item(), tensor.float().max().item()]
+
+
+def read_log(lines: Iterable[str]) -> dict[str, list[str]]:
+    """The transports of NCCL's channels, such as "P2P/CUMEM" or "NET/Socket", and its warnings."""
+    transports, warnings = set(), []
+    for line in lines:
+        if found := _CHANNEL.search(line):
+            transports.add("/".join(found[1].strip().split("/")[:2]))
+        elif "NCCL WARN " in line:
+            warnings.append(line[line.index("NCCL WARN ") :].strip())
+    return {"transports": sorted(transports), "warnings": list(dict.fromkeys(warnings))[:6]}
