@@ -2,7 +2,7 @@
 
 import re
 
-_LEVELS = ("LOC", "NVL", "PIX", "PXB", "PHB", "SYS")
+_LEVELS = ("LOC", "NVL", "NVB", "C2C", "PIX", "PXB", "P2C", "PXN", "PHB", "SYS")
 _LEVEL_VARIABLES = ("NCCL_NET_GDR_LEVEL", "NCCL_P2P_LEVEL")
 _LIST_VARIABLES = ("NCCL_SOCKET_IFNAME", "NCCL_IB_HCA")
 _RANGES: dict[str, tuple[int, int | None]] = {
@@ -39,6 +39,15 @@ def wanted_instead(name: str, value: str) -> str | None:
     if name in _LIST_VARIABLES and not re.fullmatch(r"\^?=?[^\s\"'^=]+", value):
         return "names joined by commas, with no spaces or quotes, after an optional ^ or ="
     return None
+
+
+def selects_loopback(interfaces: str) -> bool:
+    """For NCCL_SOCKET_IFNAME. NCCL takes the first interface that fits, and lo is listed first."""
+    if len(interfaces) < 2:
+        return False
+    excludes, rest = interfaces.startswith("^"), interfaces.removeprefix("^")
+    entries = rest.removeprefix("=").split(",")
+    return excludes != ("lo" in entries or ("l" in entries and not rest.startswith("=")))
 
 
 def same(name: str, one: str, other: str) -> bool:

@@ -25,7 +25,7 @@ class Way:
     entrypoint: bool = True
     user: str | None = None
     read_only: bool = False
-    prefix: tuple[str, ...] = ()  # a command to run it under, such as `env -i`
+    start: tuple[str, str] = ("probe.main", "main")  # the module and function that run it
     interpreters: tuple[str, ...] = ("python3", "python")
 
 
@@ -42,10 +42,10 @@ def take_inventory(engine: Engine, image: str, request: Mapping[str, Any]) -> In
 def probe(engine: Engine, image: str, request: Mapping[str, Any], way: Way) -> Inventory:
     attempts = []
     for python in way.interpreters:
-        arguments = (EXCHANGE, "probe.main", "main", _REQUEST, f"{RESULTS}/{_INVENTORY}")
+        arguments = (EXCHANGE, *way.start, _REQUEST, f"{RESULTS}/{_INVENTORY}")
         job = Job(
             image,
-            (*way.prefix, python, "-c", BOOTSTRAP, *arguments),
+            (python, "-c", BOOTSTRAP, *arguments),
             TIMEOUT,
             files={f"{EXCHANGE}/probe": PACKAGE / "probe", _REQUEST: json.dumps(request).encode()},
             entrypoint=way.entrypoint,

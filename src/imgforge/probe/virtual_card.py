@@ -1,4 +1,4 @@
-"""A made-up ConnectX for the real libibverbs to find, in a container with no privileges."""
+"""A made-up RDMA card for the real libibverbs to find, in a container with no privileges."""
 
 from __future__ import annotations
 
@@ -8,27 +8,36 @@ import socket
 import struct
 from pathlib import Path
 
-NAME = "mlx5_virtual"  # no real card can be taken for it
+NAME = "virtual_card"  # no real card can be taken for it
 DEVICES = "/dev/infiniband"  # the host mounts a tmpfs here
-_MODALIAS = "pci:v000015B3d00001021sv000015B3sd00000023bc02sc00i00"
-_TREE = {
-    "infiniband_verbs/abi_version": "6",
-    "infiniband_verbs/uverbs0/ibdev": NAME,
-    "infiniband_verbs/uverbs0/abi_version": "1",
-    "infiniband_verbs/uverbs0/dev": "231:192",
-    "infiniband_verbs/uverbs0/device/modalias": _MODALIAS,
-    f"infiniband/{NAME}/node_type": "1: CA",
-    f"infiniband/{NAME}/node_guid": "0200:0000:0000:0001",
-    f"infiniband/{NAME}/device/modalias": _MODALIAS,
+# By provider: the PCI vendor and device of a card that it drives.
+CARDS = {
+    "mlx5": ("15B3", "1021"),
+    "bnxt_re": ("14E4", "1750"),
+    "efa": ("1D0F", "EFA1"),
+    "erdma": ("1DED", "107F"),
+    "irdma": ("8086", "1592"),
 }
 _NETLINK_RDMA = 20
 _SOCKET_CALL = {"x86_64": 41, "aarch64": 198}
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 22, 38, 2
 
 
-def plug_in(sysfs: str) -> None:
+def plug_in(sysfs: str, provider: str = "mlx5", abi: str = "1") -> None:
     """Writes the tree that SYSFS_PATH will name, and the device node's placeholder."""
-    for name, text in _TREE.items():
+    vendor, device = CARDS[provider]
+    modalias = f"pci:v0000{vendor}d0000{device}sv0000{vendor}sd00000023bc02sc00i00"
+    tree = {
+        "infiniband_verbs/abi_version": "6",
+        "infiniband_verbs/uverbs0/ibdev": NAME,
+        "infiniband_verbs/uverbs0/abi_version": abi,
+        "infiniband_verbs/uverbs0/dev": "231:192",
+        "infiniband_verbs/uverbs0/device/modalias": modalias,
+        f"infiniband/{NAME}/node_type": "1: CA",
+        f"infiniband/{NAME}/node_guid": "0200:0000:0000:0001",
+        f"infiniband/{NAME}/device/modalias": modalias,
+    }
+    for name, text in tree.items():
         file = Path(sysfs, "class", name)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"{text}\n")

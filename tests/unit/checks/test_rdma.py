@@ -24,17 +24,17 @@ def test_libraries(run_check, verbs, mlx5, status):
 @pytest.mark.parametrize(
     ("nic", "devices", "mapped", "tree_is_read", "status"),
     [
-        ("mlx5", ["mlx5_virtual"], ["/lib/libmlx5.so.1"], True, "pass"),
+        ("mlx5", ["virtual_card"], ["/lib/libmlx5.so.1"], True, "pass"),
         ("mlx5", [], ["/lib/libmlx5.so.1"], True, "fail"),
         ("mlx5", [], [], True, "fail"),
         ("mlx5", ["mlx5_0"], [], False, "error"),
         ("efa", [], ["/lib/libefa.so.1"], True, "pass"),
-        ("efa", ["mlx5_virtual"], ["/lib/libmlx5.so.1"], True, "fail"),
+        ("efa", ["virtual_card"], ["/lib/libmlx5.so.1"], True, "fail"),
         ("none", [], [], True, "skip"),
     ],
 )
 def test_provider(run_check, nic, devices, mapped, tree_is_read, status):
-    seen = {"devices": devices, "mapped": mapped, "tree_is_read": tree_is_read}
+    seen = {"devices": devices, "mapped": mapped, "tree_is_read": tree_is_read, "offered": "mlx5"}
     facts = {"rdma": {"card": {"value": seen, "output": ""}}}
     (finding,) = run_check("rdma.provider", facts, cluster=Cluster("c", nic=nic))
     assert finding.status == status

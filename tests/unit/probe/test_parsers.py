@@ -4,8 +4,8 @@ from importlib import metadata
 
 import pytest
 
-from imgforge.probe import libraries, nccl_settings
-from imgforge.probe.sections import cuda, imports, nccl
+from imgforge.probe import libraries, nccl_library, nccl_settings
+from imgforge.probe.sections import cuda, imports
 
 
 def install(site, name, files):
@@ -56,7 +56,7 @@ def test_plugin_names(setting, version, names):
 
 
 def test_nccl_version_codes():
-    assert [nccl.split_version(code) for code in (22005, 2708)] == [[2, 20, 5], [2, 7, 8]]
+    assert [nccl_library.split_version(code) for code in (22005, 2708)] == [[2, 20, 5], [2, 7, 8]]
 
 
 @pytest.mark.parametrize(

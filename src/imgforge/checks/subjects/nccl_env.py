@@ -13,7 +13,8 @@ from imgforge.model.report import Finding
     "nccl.env",
     looks_for="That each variable of the matrix and the cluster has its value in a process started "
     "through the entrypoint, with NCCL's configuration files merged in, and that NCCL's values "
-    "are valid. An image's own `env` may differ from the cluster's, which is a warning.",
+    "are valid. An image's own `env` may differ from the cluster's, which is a warning, as is a "
+    "variable of the cluster's that an image from elsewhere leaves for the launcher to set.",
     why="NCCL reads a value that it cannot parse as 0 or ignores it, and a wrong GID index or "
     "traffic class shows only as a hang or a slow job.",
     needs=("nccl",),
@@ -23,7 +24,19 @@ def env(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
     cluster = expectation.cluster.env if expectation.cluster else {}
     wanted = {**cluster, **expectation.env}
     names = sorted({*wanted, *(name for name in settings if name.startswith("NCCL_"))})
-    problems = [p for name in names if (p := _problem(name, settings.get(name), wanted, cluster))]
+    unset = [] if expectation.known_base else sorted(cluster.keys() - {*settings, *expectation.env})
+    judged = (_problem(n, settings.get(n), wanted, cluster) for n in names if n not in unset)
+    problems = [problem for problem in judged if problem]
+    if unset:
+        problems.append(
+            verdict(
+                "warn",
+                "jobs would lack the cluster's settings, unless the launcher sets them",
+                *(f"{name} is unset, and should be {cluster[name]!r}" for name in unset),
+                fix="set them with ENV, and NCCL's in /etc/nccl.conf as well",
+                subject=",".join(unset),
+            )
+        )
     if problems:
         yield from problems
     elif names:

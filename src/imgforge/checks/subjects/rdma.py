@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from imgforge.checks.fabric import card_request, dotted, profile, wanted_provider
 from imgforge.checks.frame import check, verdict
 from imgforge.checks.results import explain, severity, tail
 from imgforge.model.expectation import Expectation
@@ -11,15 +12,11 @@ from imgforge.model.report import Finding
 from imgforge.probe import virtual_card
 
 _NOT_WANTED = verdict("skip", "the cluster names no RDMA card and the matrix installs no stack")
+_INSTALL = (
+    "install libibverbs1 and ibverbs-providers (`rdma: {source: distro}` in a matrix); "
+    "NCCL_NET=IB turns such a fallback into an error"
+)
 _ONE_STACK = "install libibverbs and its providers from one stack, and remove other copies"
-
-
-def wanted_provider(expectation: Expectation) -> str | None:
-    """The cluster's; or mlx5, where the matrix installs a stack and no card is named."""
-    nic = expectation.cluster.nic if expectation.cluster else None
-    if nic not in (None, "none"):
-        return nic
-    return "mlx5" if expectation.rdma else None
 
 
 @check(
@@ -40,7 +37,7 @@ def libraries(inventory: Inventory, expectation: Expectation) -> Iterator[Findin
             severity(verbs) if broken else "fail",
             "NCCL would fall back to TCP without an error: libibverbs does not load",
             *(explain(verbs) if broken else ["the loader finds no libibverbs.so.1"]),
-            fix=_ONE_STACK if broken else "set `rdma: {source: distro}`, or install libibverbs1",
+            fix=_ONE_STACK if broken else _INSTALL,
             subject="libibverbs.so.1",
         )
         return
@@ -61,10 +58,12 @@ def libraries(inventory: Inventory, expectation: Expectation) -> Iterator[Findin
 
 @check(
     "rdma.provider",
-    looks_for="That the image's libibverbs lists a virtual ConnectX, which it does only if the "
-    "mlx5 provider loads and claims the card. For another card, that its provider loads.",
-    why="Without the provider a node's cards are invisible, and NCCL uses TCP.",
+    looks_for="That the image's libibverbs lists a virtual card, which it does only if the "
+    "provider loads, claims the card and accepts the profile's `verbs_abi`. For a card other than "
+    "mlx5 with no `verbs_abi`, that its provider loads.",
+    why="Without a provider that fits the hosts' driver, cards are invisible and NCCL uses TCP.",
     needs=("rdma",),
+    asks=card_request,
 )
 def provider(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
     nic = wanted_provider(expectation)
@@ -81,9 +80,10 @@ def provider(inventory: Inventory, expectation: Expectation) -> Iterator[Finding
         yield verdict("fail", lost, "there is no libibverbs", fix=fix, subject=nic)
         return
     files = [path for path in seen["mapped"] if re.search(rf"/lib{re.escape(nic)}[-.]", path)]
-    if nic == "mlx5" and virtual_card.NAME in seen["devices"]:
-        yield verdict("pass", "the mlx5 provider claims a virtual ConnectX", *files)
-    elif nic != "mlx5" and files:
+    refusals = [line for line in card["output"].splitlines() if "kernel ABI" in line]
+    if nic == seen["offered"] and virtual_card.NAME in seen["devices"]:
+        yield verdict("pass", f"the {nic} provider claims a virtual card", *files)
+    elif nic != seen["offered"] and files:
         yield verdict("pass", f"the {nic} provider loads; no card was offered to it", *files)
     elif not seen["tree_is_read"]:
         yield verdict(
@@ -92,10 +92,44 @@ def provider(inventory: Inventory, expectation: Expectation) -> Iterator[Finding
             "RDMA netlink answers here, and the probe could not shut it out with seccomp",
             fix="verify on a runner of the image's own architecture, or one without ib_core",
         )
+    elif refusals and files:
+        fix = "install the provider that comes with the hosts' kernel driver"
+        yield verdict("fail", lost, *files, refusals[0], fix=fix, subject=nic)
     else:
-        cause = f"{files[0]} loads but does not claim a virtual ConnectX" if files else ""
+        cause = f"{files[0]} loads but does not claim a virtual card" if files else ""
         cause = cause or f"libibverbs loaded no {nic} provider"
         yield verdict("fail", lost, cause, *tail(card["output"], 4), fix=fix, subject=nic)
+
+
+@check(
+    "rdma.features",
+    looks_for="That libibverbs and libmlx5 define the symbol versions that the loaded NCCL asks "
+    "for, and those in the profile's `require.verbs`.",
+    why="NCCL looks these calls up at run time, and does without what an older rdma-core lacks.",
+    needs=("rdma", "nccl"),
+)
+def features(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
+    nic, defined = wanted_provider(expectation), inventory["rdma"]["versions"]
+    if not nic or defined["IBVERBS"] is None:
+        yield verdict("skip", "there is no libibverbs to compare") if nic else _NOT_WANTED
+        return
+    required = set(filter(None, (profile(expectation).verbs or "").split(",")))
+    asked = {v for v in inventory["nccl"]["verbs_versions"] if nic == "mlx5" or "MLX5" not in v}
+    missing = (asked | required) - {*defined["IBVERBS"], *(defined["MLX5"] or ())}
+    fix = "install a newer rdma-core or OFED"
+    if lacking := ", ".join(sorted(missing & required)):
+        cause = f"the cluster requires {lacking}, which the verbs libraries do not define"
+        summary = "a transport that the cluster relies on would not start"
+        yield verdict("fail", summary, cause, fix=fix, subject=lacking)
+    if lacking := ", ".join(sorted(missing - required)):
+        version = dotted(inventory["nccl"]["library"]["value"]["version"])
+        cause = f"NCCL {version} asks for {lacking}, which the verbs libraries do not define"
+        summary = "NCCL would do without some optional RDMA features"
+        yield verdict("warn", summary, cause, fix=f"{fix}, if jobs need them", subject=lacking)
+    if not missing and (wanted := ", ".join(sorted(asked | required))):
+        yield verdict("pass", "the verbs libraries define all that is asked for", wanted)
+    elif not missing:
+        yield verdict("skip", "no NCCL is loaded, and the cluster requires no symbol version")
 
 
 @check(

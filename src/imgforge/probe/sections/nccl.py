@@ -2,57 +2,57 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import sys
 from typing import Any
 
-from .. import libraries, nccl_settings, with_torch
+from .. import libraries, nccl_library, nccl_plugins, nccl_settings, with_torch
 
-_PLUGIN_SYMBOL = "ncclNetPlugin_v"
+_FILE_SETTINGS = ("NCCL_GRAPH_FILE", "NCCL_TOPO_FILE", "NCCL_CONF_FILE")
 
 
 def gather(request: dict[str, Any]) -> dict[str, Any]:
-    library = with_torch.call_if_possible(find_library)
-    found = library.get("value") or {}
-    version = found.get("version")
-    settings = nccl_settings.merge(os.environ, nccl_settings.config_files(os.environ, version))
-    names = nccl_settings.plugin_names(
-        settings.get("NCCL_NET_PLUGIN", {}).get("value", ""), version
-    )
-    pattern = _PLUGIN_SYMBOL.encode() + rb"(\d+)"
+    facts = view()
+    path = (facts["library"].get("value") or {}).get("path")
+    settings = facts["settings"]
+    on_disk = nccl_plugins.on_disk()
+    readers = [path, *on_disk, *(file for each in facts["plugins"] for file in each["files"])]
+    names = {name for file in set(readers) if file for name in nccl_library.variables(file)}
+    if any("CCL" in name.upper() for name in settings.keys() - names - {"NCCL_VERSION"}):
+        for file in with_torch.call(torch_libraries).get("value", ()):
+            names.update(nccl_library.variables(file))
+    files = {name: settings[name]["value"] for name in _FILE_SETTINGS if name in settings}
     return {
-        "library": library,
-        "accepts": sorted(map(int, libraries.strings(found["path"], pattern))) if found else [],
-        "settings": settings,
-        "plugins": [{"name": n, **with_torch.call_if_possible(open_plugin, n)} for n in names],
+        **facts,
+        **nccl_library.tables(path),
+        "names": sorted(names),
+        "absent_files": [name for name, file in files.items() if file and not os.path.isfile(file)],
+        "on_disk": on_disk,
         "plugin_files": [os.path.realpath(file) for file in request.get("plugin_files", [])],
     }
 
 
-def find_library() -> dict[str, Any] | None:
-    torch = sys.modules.get("torch")
-    paths = libraries.mapped("libnccl") if torch else [libraries.locate("libnccl.so.2")]
-    for path in filter(None, paths):
-        code = ctypes.c_int()
-        libraries.load(path).ncclGetVersion(ctypes.byref(code))
-        return {"path": path, "version": split_version(code.value)}
-    # Some builds of torch link NCCL statically.
-    for path in libraries.mapped("libtorch_cuda"):
-        if torch and hasattr(getattr(torch, "_C", None), "_nccl_version"):
-            return {"path": path, "version": list(torch.cuda.nccl.version()[:3])}
-    return None
+def view() -> dict[str, Any]:
+    """The part that depends on how the process was started."""
+    library = with_torch.call_if_possible(nccl_library.find)
+    found = library.get("value") or {}
+    version = found.get("version")
+    settings = nccl_settings.merge(os.environ, nccl_settings.config_files(os.environ, version))
+    setting = settings.get("NCCL_NET_PLUGIN", {}).get("value", "")
+    names = nccl_settings.plugin_names(setting, version)
+    plugins = [_attempt(name, found.get("path")) for name in names]
+    return {"library": library, "settings": settings, "plugins": plugins}
 
 
-def split_version(code: int) -> list[int]:
-    major, rest = divmod(code, 10000 if code >= 10000 else 1000)  # the scale changed with 2.9
-    return [major, *divmod(rest, 100)]
+def _attempt(name: str, nccl: str | None) -> dict[str, Any]:
+    """`files` holds what the name could mean, `file` describes the first, and the rest is what
+    became of loading it."""
+    search = with_torch.call_if_possible(nccl_plugins.candidates, name, nccl)
+    files = search.get("value")
+    if not files:
+        return {**search, "name": name, "files": [], "file": None}
+    loading = with_torch.call_if_possible(nccl_plugins.load, files[0])
+    return {**loading, "name": name, "files": files, "file": nccl_plugins.describe(files[0])}
 
 
-def open_plugin(name: str) -> dict[str, Any] | None:
-    path = libraries.locate(name)
-    if path is None:
-        return None
-    plugin = libraries.load(name)
-    exports = [n for n in range(1, 64) if hasattr(plugin, f"{_PLUGIN_SYMBOL}{n}")]
-    return {"path": path, "exports": exports}
+def torch_libraries() -> list[str]:
+    return libraries.mapped("libtorch_(cpu|cuda|python)")

@@ -4,24 +4,46 @@ from __future__ import annotations
 
 import ctypes
 import tempfile
+from contextlib import suppress
 from typing import Any
 
 from .. import child, libraries, virtual_card
+from ..elf import Elf, ElfError
 
 COMPANIONS = ("libmlx5.so.1", "librdmacm.so.1", "libibumad.so.3")
 TOOLS = ("ib_write_bw", "ib_send_lat")
 
 
 def gather(request: dict[str, Any]) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory(prefix="probe-") as sysfs:
-        virtual_card.plug_in(sysfs)
-        card = child.call(list_devices, env={"SYSFS_PATH": sysfs, "IBV_SHOW_WARNINGS": "1"})
+    verbs = child.call(find_verbs)
+    companions = {name: child.call(find_companion, name) for name in COMPANIONS}
     return {
-        "verbs": child.call(find_verbs),
-        "companions": {name: child.call(find_companion, name) for name in COMPANIONS},
-        "card": card,
+        "verbs": verbs,
+        "companions": companions,
+        "versions": {
+            "IBVERBS": _defined(verbs.get("value")),
+            "MLX5": _defined(companions["libmlx5.so.1"].get("value")),
+        },
+        "card": offer_card(request),
         "tools": {name: child.command([name, "--version"]) for name in TOOLS},
     }
+
+
+def offer_card(request: dict[str, Any]) -> child.Result:
+    """The cluster's card if its driver's ABI is stated; otherwise a ConnectX, whose ABI is 1."""
+    wanted = request.get("card", {})
+    stated = wanted.get("abi") and wanted.get("nic") in virtual_card.CARDS
+    provider, abi = (wanted["nic"], wanted["abi"]) if stated else ("mlx5", "1")
+    with tempfile.TemporaryDirectory(prefix="probe-") as sysfs:
+        virtual_card.plug_in(sysfs, provider, abi)
+        env = {"SYSFS_PATH": sysfs, "IBV_SHOW_WARNINGS": "1"}
+        return child.call(list_devices, provider, env=env)
+
+
+def _defined(path: str | None) -> list[str] | None:
+    with suppress(ElfError), Elf(path or "") as elf:
+        return elf.defined_versions
+    return None
 
 
 def find_verbs() -> str | None:
@@ -38,7 +60,7 @@ def find_companion(name: str) -> str | None:
     return libraries.locate(name)
 
 
-def list_devices() -> dict[str, Any] | None:
+def list_devices(offered: str) -> dict[str, Any] | None:
     path = find_verbs()
     if path is None:
         return None
@@ -51,6 +73,7 @@ def list_devices() -> dict[str, Any] | None:
     handles = [ctypes.c_void_p(devices[n]) for n in range(count.value if devices else 0)]
     return {
         "devices": [verbs.ibv_get_device_name(handle).decode() for handle in handles],
+        "offered": offered,
         "tree_is_read": tree_is_read,
         "mapped": libraries.mapped(),
     }

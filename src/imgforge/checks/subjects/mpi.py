@@ -1,0 +1,93 @@
+"""Whether the image can take part in an MPI launch."""
+
+import re
+from collections.abc import Iterator
+
+from imgforge.checks.fabric import profile
+from imgforge.checks.frame import check, verdict
+from imgforge.checks.results import explain, tail
+from imgforge.model.expectation import Expectation
+from imgforge.model.inventory import Inventory
+from imgforge.model.report import Finding, Status
+
+_NO_LOGIN = "mpirun could not log in to a worker"
+
+
+@check(
+    "mpi.sshd",
+    looks_for="Where there is an sshd: that it accepts its configuration, allows logins by key, "
+    "and has host keys or can make them at start. The profile's `launcher: ssh` requires one.",
+    why="A worker whose sshd exits or refuses the launcher shows only as a job that never starts.",
+    needs=("mpi",),
+)
+def sshd(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
+    result, required = inventory["mpi"]["sshd"], profile(expectation).launcher == "ssh"
+    status: Status = "fail" if required else "warn"
+
+    def problem(cause: str, *evidence: str, fix: str, status: Status = status) -> Finding:
+        return verdict(status, f"{_NO_LOGIN}: {cause}", *evidence, fix=fix, subject="sshd")
+
+    if not result:
+        cause = "the cluster starts ranks over ssh"
+        missing = problem("there is no sshd", cause, fix="install openssh-server")
+        yield missing if required else verdict("skip", "the image has no sshd")
+        return
+    if "problem" in result:
+        yield problem("sshd does not run", *explain(result), fix="reinstall openssh-server")
+        return
+    seen = result["value"]
+    barred = {"pubkeyauthentication": ("no",)}
+    barred |= {"permitrootlogin": ("no",)} if seen["root"] and required else {}
+    refusing = [f"{n} {v}" for n, v in seen["options"].items() if v in barred.get(n, ())]
+    no_keys = f"{seen['path']} -t finds no host keys"
+    if seen["refusal"] is not None:
+        evidence = (f"{seen['path']} -T fails", *tail(seen["refusal"], 4))
+        yield problem("sshd would exit", *evidence, fix="correct its configuration", status="fail")
+    elif refusing:
+        yield problem("sshd refuses its key", *refusing, fix="allow it in /etc/ssh/sshd_config")
+    elif seen["has_keys"]:
+        yield verdict("pass", "sshd accepts its configuration and has host keys at start")
+    elif not seen["can_make_keys"]:
+        cause = "the image's user has no ssh-keygen, or cannot write to /etc/ssh"
+        fix = "mount host keys at launch, or point HostKey at a folder where they are made at start"
+        yield problem("sshd would exit", no_keys, cause, fix=fix)
+    elif expectation.known_base:  # imgforge removes them, since anyone could read them
+        yield verdict("pass", "sshd can start once `ssh-keygen -A` has made its host keys")
+    else:
+        fix = "run `ssh-keygen -A` before sshd at start, or mount keys; do not ship them"
+        yield problem("sshd would exit", no_keys, "no entrypoint makes them", fix=fix)
+
+
+@check(
+    "mpi.ranks",
+    looks_for="Where there is an mpirun: that two local ranks start and pass MPI_Init. With the "
+    "profile's `launcher: pmix`, that Open MPI has a PMIx component.",
+    why="A second MPI or a missing component breaks start-up. The handshake with the site's "
+    "scheduler cannot be tested from the image.",
+    needs=("mpi",),
+    asks=lambda expectation: {"pmix": profile(expectation).launcher == "pmix"},
+)
+def ranks(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
+    facts = inventory["mpi"]
+    if not facts["mpirun"]:
+        yield verdict("skip", "the image has no mpirun on its PATH")
+        return
+    run, components = facts["ranks"], (facts["pmix"] or {}).get("value")
+    fix = "install one whole MPI, and see that PATH, OPAL_PREFIX and the libraries all lead to it"
+    if components is not None and not any(re.match(r"(pmix|ext)\d", c) for c in components):
+        cause = f"Open MPI's pmix components are: {', '.join(components) or 'none'}"
+        summary = "ranks that srun starts would stop in MPI_Init"
+        yield verdict("fail", summary, cause, fix="install an Open MPI with PMIx", subject="pmix")
+    elif run.get("value") == 0 and len(run["ranks"]) == 2:
+        yield verdict("pass", f"two local ranks {run['ranks'][0]}", facts["mpirun"])
+    else:
+        ending = run.get("detail") or f"exit code {run['value']}"
+        said = [line for line in tail(run["output"], 60) if line.strip("- ")][:6]
+        yield verdict(
+            "fail" if profile(expectation).launcher else "warn",
+            "an MPI job would not start",
+            f"{facts['mpirun']} -n 2: {ending}",
+            *said,
+            fix=fix,
+            subject="mpirun",
+        )

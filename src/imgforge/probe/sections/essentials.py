@@ -1,0 +1,49 @@
+"""The few facts that must hold however a process gets into the image."""
+
+from __future__ import annotations
+
+import getpass
+import importlib.util
+import os
+import shutil
+import sys
+from typing import Any
+
+from .. import libraries, sessions, with_torch
+from . import nccl, rdma
+
+
+def gather(request: dict[str, Any]) -> dict[str, Any]:
+    card = rdma.offer_card(request)
+    seen = nccl.view()
+    by_name = shutil.which("python3") or shutil.which("python")
+    return {
+        "python": sys.executable,
+        "prefix": os.path.realpath(sys.prefix),
+        "on_path": bool(by_name) and _folder(by_name or "") == _folder(sys.executable),
+        "torch": with_torch.imported(),
+        "libraries": with_torch.call(mapped).get("value", {}),
+        "settings": {n: s["value"] for n, s in seen["settings"].items() if "NCCL_" in n},
+        "plugins": seen["plugins"],
+        "card": card,
+        "user_name": _user_name(),
+        "decoy": importlib.util.find_spec(sessions.DECOY) is not None,
+    }
+
+
+def mapped() -> dict[str, list[str]]:
+    return {stem: libraries.mapped(stem) for stem in ("libcublas", "libcublasLt", "libnccl")}
+
+
+def _folder(program: str) -> str:
+    """Outside a virtual environment a link to an interpreter is that interpreter."""
+    folder = os.path.dirname(program)
+    in_venv = os.path.exists(f"{folder}/../pyvenv.cfg")
+    return os.path.realpath(folder if in_venv else program)
+
+
+def _user_name() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return None

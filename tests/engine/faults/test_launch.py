@@ -1,0 +1,136 @@
+"""The other ways into an image, and MPI."""
+
+import pytest
+
+from imgforge.model.spec import Cluster
+from tests.project import ROOT
+from tests.standins.containers import derive, shell
+
+pytestmark = pytest.mark.slow
+
+MLX5 = Cluster("ib", gpu="h100", nic="mlx5")
+OVER_SSH = Cluster("mpi", launcher="ssh")
+UNDER_SLURM = Cluster("slurm", launcher="pmix")
+MOVE_PLUGIN = "RUN mv /opt/hpcx/nccl_rdma_sharp_plugin/lib /opt/plugin && ldconfig"
+ENTRYPOINT = ["COPY entry /", 'ENTRYPOINT ["/entry"]']
+TOOL = {"tool": ROOT / "templates/tools/keep-environment"}
+
+
+def entry(script):
+    return {"entry": f'#!/bin/sh -e\n{script}\nexec "$@"\n'}
+
+
+def last_steps():
+    """Those of a shipped Dockerfile, with a copy where it has a mount."""
+    text = (ROOT / "images/debian12-torch2.3/Dockerfile").read_text()
+    steps = text[text.index("ENV PYTHONNOUSERSITE") :]
+    return [
+        "COPY tool /.tools/keep-environment",
+        steps.replace(" --mount=source=tools,target=/.tools", ""),
+    ]
+
+
+@pytest.fixture(scope="module")
+def with_mpi(debian_standin):
+    install = "apt-get install -qqy --no-install-recommends openssh-server openmpi-bin"
+    lines = [f"RUN apt-get update -qq && DEBIAN_FRONTEND=noninteractive {install}"]
+    with derive(debian_standin, lines, network="host") as image:
+        yield image
+
+
+@pytest.mark.fault("environment-lost")
+def test_a_plugin_path_only_in_env(examine, ngc_standin):
+    lines = [MOVE_PLUGIN, "ENV LD_LIBRARY_PATH=/opt/plugin:$LD_LIBRARY_PATH NCCL_IB_TC=160"]
+    found = examine(ngc_standin, "launch.ssh", lines, cluster=MLX5)
+    assert "absent, and usually /opt/plugin/libnccl-net.so" in found.text("fail")
+    assert "NCCL_IB_TC is absent, and usually 160" in found.text("warn")
+
+
+@pytest.mark.fault("environment-lost")
+def test_a_plugin_path_only_in_the_entrypoint(examine, ngc_standin):
+    files = entry("export LD_LIBRARY_PATH=/opt/plugin")
+    lines = [MOVE_PLUGIN, *ENTRYPOINT]
+    found = examine(ngc_standin, "launch.entrypoint", lines, files=files, cluster=MLX5)
+    assert "absent, and usually /opt/plugin/libnccl-net.so" in found.text("fail")
+
+
+@pytest.mark.fault("environment-lost")
+def test_verbs_and_torch_only_by_env(examine, ngc_standin):
+    lines = [
+        "RUN mkdir /opt/rdma && mv /usr/lib/*/libibverbs.so* /opt/rdma && ldconfig",
+        "ENV LD_LIBRARY_PATH=/opt/rdma",
+    ]
+    assert "no working mlx5" in examine(ngc_standin, "launch.ssh", lines, cluster=MLX5).blocking
+    lines = ["RUN mv /opt/hpcx/ucc/lib /opt/ucc && ldconfig", "ENV LD_LIBRARY_PATH=/opt/ucc"]
+    assert "libucc.so.1" in examine(ngc_standin, "launch.ssh", lines).text("fail")
+
+
+@pytest.mark.fault("assumes-root")
+def test_an_environment_under_roots_home(examine, debian_standin):
+    lines = ["RUN python3 -m venv --without-pip /root/venv", "ENV PATH=/root/venv/bin:$PATH"]
+    found = examine(debian_standin, "launch.*", lines)
+    assert "usually /root/venv/bin/python3" in found.text("fail")
+    assert "PATH does not lead to /root/venv/bin/python3" in found.text("warn")
+
+
+@pytest.mark.fault("assumes-root")
+def test_an_entrypoint_that_writes_to_the_root(examine, debian_standin):
+    found = examine(debian_standin, "launch.user", ENTRYPOINT, files=entry("touch /started"))
+    assert "Read-only file system" in found.text("warn")
+
+
+@pytest.mark.fault("assumes-root")
+def test_an_ngc_base_only_warns(examine, ngc_standin):
+    found = examine(ngc_standin, ["launch.*", "mpi.*"], cluster="hccpnv6")
+    assert "decoy" in found.text("warn") and "getpass" in found.text("warn")
+    assert not found.blocking
+
+
+def test_imgforges_last_steps_make_every_way_pass(examine, ngc_standin):
+    lines = [MOVE_PLUGIN, "ENV LD_LIBRARY_PATH=/opt/plugin:$LD_LIBRARY_PATH", *last_steps()]
+    found = examine(ngc_standin, ["launch.*", "nccl.env"], lines, files=TOOL, cluster="hccpnv6")
+    assert [finding.status for finding in found] == ["pass"] * 4, found
+
+
+def test_a_real_sshd_hands_on_what_the_last_steps_kept(with_mpi):
+    script = """
+        mkdir -p /run/sshd ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519
+        cp ~/.ssh/id_ed25519.pub ~/.ssh/authorized_keys; /usr/sbin/sshd
+        ssh -o StrictHostKeyChecking=accept-new -o ConnectionAttempts=9 127.0.0.1 env
+    """
+    lines = ['ENV LD_LIBRARY_PATH="/a b:/c" UNLISTED=1', *last_steps()]
+    with derive(with_mpi, lines, TOOL) as image:
+        _, output = shell(image, script)
+    assert {"LD_LIBRARY_PATH=/a b:/c", "PYTHONNOUSERSITE=1"} <= set(output.splitlines())
+    assert "UNLISTED" not in output
+
+
+def test_a_whole_mpi_passes(examine, with_mpi):
+    found = examine(with_mpi, "mpi.*", cluster=UNDER_SLURM)
+    assert [finding.status for finding in found] == ["pass", "pass"], found
+    assert "passed MPI_Init" in found.text("pass")
+
+
+@pytest.mark.fault("no-mpi-launch")
+def test_sshd_without_host_keys(examine, with_mpi):
+    with derive(with_mpi, ["RUN rm /etc/ssh/ssh_host_*"]) as image:
+        assert "no host keys" in examine(image, "mpi.sshd", cluster=OVER_SSH).text("fail")
+        assert "no host keys" in examine(image, "mpi.sshd").text("warn")
+        assert "ssh-keygen -A" in examine(image, "mpi.sshd", known_base=True).text("pass")
+        found = examine(image, "mpi.sshd", ENTRYPOINT, files=entry("ssh-keygen -A"))
+        assert "has host keys" in found.text("pass")
+
+
+@pytest.mark.fault("no-mpi-launch")
+@pytest.mark.parametrize("line", ["StrictHostKeyChecking no", "PubkeyAuthentication no"])
+def test_sshd_with_a_bad_configuration(examine, with_mpi, line):
+    lines = [f"RUN echo '{line}' >/etc/ssh/sshd_config.d/site.conf"]
+    found = examine(with_mpi, "mpi.sshd", lines, cluster=OVER_SSH)
+    assert line.split()[0].lower() in found.text("fail").lower()
+
+
+@pytest.mark.fault("no-mpi-launch")
+def test_open_mpi_without_its_pmix_component(examine, with_mpi):
+    with derive(with_mpi, ["RUN rm /usr/lib/*/openmpi/lib/openmpi3/mca_pmix_ext*.so"]) as image:
+        assert "pmix components" in examine(image, "mpi.ranks", cluster=UNDER_SLURM).text("fail")
+        assert "would not start" in examine(image, "mpi.ranks").text("warn")
