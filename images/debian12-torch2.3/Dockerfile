@@ -5,14 +5,19 @@
 FROM scratch AS bootstrap
 ADD unpacked.tar /
 RUN --mount=source=tools,target=/.tools --mount=source=debs/base,target=/.inputs \
-    /.tools/bootstrap
+    /.tools/bootstrap && \
+    printf '%s\n' /usr/local/nvidia/lib /usr/local/nvidia/lib64 >/etc/ld.so.conf.d/nvidia.conf
 
 FROM scratch
 # One layer, in place of the unpacked files and the installed ones.
 # hadolint ignore=DL3067
 COPY --from=bootstrap / /
-ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
-    LANG=C.UTF-8
+# enroot brings in the host's driver only if these variables ask; GKE mounts it at /usr/local/nvidia.
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/nvidia/bin \
+    LANG=C.UTF-8 \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    NVIDIA_VISIBLE_DEVICES=all
 CMD ["/bin/bash"]
 SHELL ["/bin/bash", "-e", "-o", "pipefail", "-c"]
 
@@ -80,16 +85,10 @@ COPY workloads/vit/ /workspace/classification/
 COPY workloads/collectives/ /workspace/collectives/
 WORKDIR /workspace
 
-# ssh and mpirun start ranks without the image's ENV, so NCCL gets its settings from a file as well.
-RUN --mount=source=tools,target=/.tools \
-    /.tools/set-nccl-conf \
-      NCCL_SOCKET_IFNAME=eth0 \
-      NCCL_IB_GID_INDEX=3 \
-      NCCL_IB_DISABLE=0 \
-      NCCL_NET_GDR_LEVEL=2 \
-      NCCL_IB_QPS_PER_CONNECTION=4 \
-      NCCL_IB_TC=160 \
-      NCCL_IB_TIMEOUT=22
+# Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
+# have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.
+ENV PYTHONNOUSERSITE="1" \
+    LNAME="user"
 
 ENV NCCL_SOCKET_IFNAME="eth0" \
     NCCL_IB_GID_INDEX="3" \
@@ -98,3 +97,14 @@ ENV NCCL_SOCKET_IFNAME="eth0" \
     NCCL_IB_QPS_PER_CONNECTION="4" \
     NCCL_IB_TC="160" \
     NCCL_IB_TIMEOUT="22"
+
+# ssh and mpirun start ranks without the image's ENV, so it is kept in files as well.
+RUN --mount=source=tools,target=/.tools \
+    /.tools/keep-environment \
+      NCCL_SOCKET_IFNAME \
+      NCCL_IB_GID_INDEX \
+      NCCL_IB_DISABLE \
+      NCCL_NET_GDR_LEVEL \
+      NCCL_IB_QPS_PER_CONNECTION \
+      NCCL_IB_TC \
+      NCCL_IB_TIMEOUT

@@ -72,16 +72,10 @@ COPY workloads/vit/ /workspace/classification/
 COPY workloads/collectives/ /workspace/collectives/
 WORKDIR /workspace
 
-# ssh and mpirun start ranks without the image's ENV, so NCCL gets its settings from a file as well.
-RUN --mount=source=tools,target=/.tools \
-    /.tools/set-nccl-conf \
-      NCCL_SOCKET_IFNAME=eth0 \
-      NCCL_IB_GID_INDEX=3 \
-      NCCL_IB_DISABLE=0 \
-      NCCL_NET_GDR_LEVEL=2 \
-      NCCL_IB_QPS_PER_CONNECTION=4 \
-      NCCL_IB_TC=160 \
-      NCCL_IB_TIMEOUT=22
+# Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
+# have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.
+ENV PYTHONNOUSERSITE="1" \
+    LNAME="user"
 
 ENV NCCL_SOCKET_IFNAME="eth0" \
     NCCL_IB_GID_INDEX="3" \
@@ -90,3 +84,14 @@ ENV NCCL_SOCKET_IFNAME="eth0" \
     NCCL_IB_QPS_PER_CONNECTION="4" \
     NCCL_IB_TC="160" \
     NCCL_IB_TIMEOUT="22"
+
+# ssh and mpirun start ranks without the image's ENV, so it is kept in files as well.
+RUN --mount=source=tools,target=/.tools \
+    /.tools/keep-environment \
+      NCCL_SOCKET_IFNAME \
+      NCCL_IB_GID_INDEX \
+      NCCL_IB_DISABLE \
+      NCCL_NET_GDR_LEVEL \
+      NCCL_IB_QPS_PER_CONNECTION \
+      NCCL_IB_TC \
+      NCCL_IB_TIMEOUT

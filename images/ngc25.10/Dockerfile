@@ -15,3 +15,8 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
 COPY workloads/vit/ /workspace/classification/
 COPY workloads/collectives/ /workspace/collectives/
 WORKDIR /workspace
+
+# Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
+# have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.
+ENV PYTHONNOUSERSITE="1" \
+    LNAME="user"

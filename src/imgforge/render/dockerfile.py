@@ -47,7 +47,6 @@ def render_dockerfile(spec: ImageSpec, lock: Lock | None) -> str:
     return _template().render(
         spec=spec,
         lock=lock,
-        nccl=[f"{name}={value}" for name, value in spec.env.items() if name.startswith("NCCL_")],
         **(_pinned(lock) if lock else _unpinned(spec)),
     )
 
