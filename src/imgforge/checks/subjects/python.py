@@ -82,9 +82,9 @@ def base(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
         yield verdict("pass", "the base's own packages are still there", listed)
 
 
-def _same_build(installed: str | None, announced: str) -> bool:
+def _same_build(installed: str | None, pinned: str) -> bool:
     """The variable leaves out the `.nv24.3`, and may shorten the commit."""
-    release, _, commit = announced.partition("+")
+    release, _, commit = pinned.partition("+")
     found, _, local = (installed or "").partition("+")
     return _same(found, release) and local[:7].startswith(commit[:7])
 

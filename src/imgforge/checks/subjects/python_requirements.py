@@ -29,6 +29,7 @@ from imgforge.probe.distributions import canonical
 def requirements(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
     versions = _versions(inventory, expectation)
     harmless, failed = [], False
+    broken: dict[str, list[str]]  # by wanted name: further evidence
     for name, unmet in _unmet(inventory["packages"], versions, expectation).items():
         lines = {
             wanted: f"{name} {versions[name]} requires {_conflict(needed, versions)}"

@@ -27,12 +27,12 @@ _MISMATCHES = (
     "that link torch, and under NumPy 2 all that were built for NumPy 1.",
     why="A wheel's name does not say which torch, C++ ABI or NumPy it was built for, and most "
     "packages load their compiled part only when it is first used.",
-    needs=("extensions",),
+    needs=("compiled_modules",),
     asks=lambda expectation: {"compiled": named(expectation)},
 )
 def extensions(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
     problems, imported, driver = [], 0, []
-    for name, results in sorted(inventory["extensions"].items()):
+    for name, results in sorted(inventory["compiled_modules"].items()):
         failed = {module: result for module, result in results.items() if "problem" in result}
         imported += len(results) - len(failed)
         driver += [module for module, result in failed.items() if needs_driver(result)]

@@ -1,0 +1,47 @@
+import pytest
+
+from imgforge.probe import child
+from imgforge.probe.sections import compiled_modules, frameworks, ownership
+
+
+@pytest.mark.parametrize(
+    ("file", "module"),
+    [
+        ("mmcv/_ext.cpython-311-x86_64-linux-gnu.so", "mmcv._ext"),
+        ("cv2/cv2.abi3.so", "cv2.cv2"),
+        ("torchvision/_C.so", "torchvision._C"),
+        ("pkg/__init__.abi3.so", "pkg"),
+        ("torchaudio/lib/libtorchaudio.so", ""),
+        ("pillow.libs/libjpeg-1a2b.so.62", ""),
+        ("pkg/tests/_cases.abi3.so", ""),
+    ],
+)
+def test_which_files_are_modules(file, module):
+    assert compiled_modules.module_name(file) == module
+
+
+@pytest.mark.parametrize(
+    ("file", "kind"),
+    [
+        ("nvidia/nccl/lib/libnccl.so.2", "compiled"),
+        ("cv2/typing/__init__.py", "code"),
+        ("nvidia/__init__.py", "other"),
+        ("tests/util.py", "other"),
+        ("../../../bin/tool.py", "other"),
+    ],
+)
+def test_which_shared_files_matter(file, kind):
+    assert ownership.kind(file) == kind
+
+
+def test_a_wrapped_error_is_told_with_its_cause():
+    code = "raise RuntimeError('could not import') from ImportError('no libGL')"
+    result = frameworks.try_in_order([{"name": "json:loads"}, {"name": "lazy", "run": code}])
+    assert result["use"] == "lazy"
+    assert result["detail"] == "ImportError: no libGL\nthen RuntimeError: could not import"
+
+
+def test_an_error_that_is_its_own_cause_ends():
+    error = ValueError("again")
+    error.__cause__ = error
+    assert child.raised(error)["detail"] == "ValueError: again"
