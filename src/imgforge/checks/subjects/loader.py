@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from imgforge.checks.fabric import wanted_provider
 from imgforge.checks.frame import check, verdict
 from imgforge.checks.gaps import Gap, describe, is_about_torch, remedy
-from imgforge.checks.subjects.rdma import wanted_provider
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Inventory
 from imgforge.model.report import Finding, Status

@@ -124,7 +124,7 @@ def _duplicates(start: job_process.Start) -> list[dict[str, Any]]:
     found = []
     for name, winner in start.torch.names.items():
         others = [c for c in linking.copies(name) if c is not winner and not c.is_copy_of(winner)]
-        if others and winner.file.startswith(name):
+        if others and name.startswith("lib") and winner.file.startswith(name):
             losers = {other.path: in_wheels.get(other.path) for other in others}
             owner = in_wheels.get(winner.path)
             found.append({"name": name, "winner": winner.path, "owner": owner, "losers": losers})
