@@ -25,3 +25,5 @@ other_readers:
   # CUDA's own, and the libraries that copy NCCL's names.
   - "CUDA_*"
   - "[A-MO-Z]CCL_*"
+  # A later NCCL's, one letter from an earlier one's NCCL_WIN_ENABLE.
+  - NCCL_GIN_ENABLE
