@@ -1,119 +1,120 @@
-"""What each package's compiled files need and do not get, after torch and before it."""
+"""Imports the compiled modules that are at risk: named, linked to torch, or made for NumPy 1."""
 
 from __future__ import annotations
 
 import importlib
+import importlib.machinery
+import json
+import mmap
+import os
 import re
-from importlib.machinery import EXTENSION_SUFFIXES
-from typing import Any
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Callable
 
-from .. import child, job_process, linking, with_torch
+from .. import child, with_torch
 from ..binaries import SharedObject, shared_objects
+from ..distributions import installed
 from ..elf import Elf, ElfError
-from ..linking import Library, Process
+from .imports import STRAYS, runner
 
-TRIAL_LIMIT = 12  # real imports, which only packages under suspicion get
-_TORCH = re.compile(r"lib(torch|c10)(_\w+)?\.so$")
-_TAGGED = re.compile(r"\.(cpython|pypy)-?\d[^/]*\.so$")
-
-
-def gather(request: dict[str, Any]) -> dict[str, Any]:
-    start = job_process.start()
-    packages: dict[str, list[SharedObject]] = {}
-    for entry in shared_objects():
-        if not _TAGGED.search(entry.path) or entry.path.endswith(EXTENSION_SUFFIXES[0]):
-            packages.setdefault(entry.distribution or _top(entry), []).append(entry)
-    found = {name: _examine(entries, start) for name, entries in packages.items()}
-    suspects = [facts for facts in found.values() if facts["broken"] or facts["before_torch"]]
-    for facts in suspects[:TRIAL_LIMIT]:
-        _try_for_real(facts)
-    return {"packages": found, "duplicates": _duplicates(start)}
+TIMEOUT = 120
+CRASHES = 3  # of one distribution, before its other modules are left alone
+SEARCHED = 32 << 20  # bytes of one library's constants
+_MODULE = re.compile(r"((?:\w+/)*\w+)(\.cpython-[\w-]+|\.abi3)?\.so")
+_TORCH = re.compile(r"lib(c10|torch)(_\w+)?\.so")
 
 
-def _top(entry: SharedObject) -> str:
-    return re.split(r"[/.]", entry.relative)[0]
+def gather(request: dict[str, Any]) -> dict[str, dict[str, child.Result]]:
+    """By distribution and module."""
+    present = installed()
+    new_numpy = "numpy" in present and not present["numpy"].version.startswith("1.")
+    owned: dict[str, list[SharedObject]] = {}
+    for file in shared_objects():
+        if file.distribution and file.distribution != "torch" and module_name(file.relative):
+            owned.setdefault(file.distribution, []).append(file)
+
+    def attempt(name: str) -> dict[str, child.Result]:
+        files = owned[name]
+        linked = [file for file in files if _links_torch(file.path)]
+        if linked and "problem" in with_torch.imported():
+            return {}
+        whole = name in request.get("compiled", ()) or (new_numpy and _for_numpy_1(files))
+        chosen = files if whole else linked
+        usable = [file for file in chosen if _fits_python(file.relative)]
+        if chosen and not any(_fits_python(file.relative) for file in files):
+            detail = f"{chosen[0].relative} was built for another Python"
+            failure = {"problem": "raised", "detail": detail, "output": ""}
+            return {module_name(chosen[0].relative): failure}
+        modules = sorted({module_name(file.relative) for file in usable})
+        return _import(with_torch.call if linked else runner(present[name]), modules)
+
+    with ThreadPoolExecutor(4) as pool:
+        return {name: found for name, found in zip(owned, pool.map(attempt, owned)) if found}
 
 
-def _examine(entries: list[SharedObject], start: job_process.Start) -> dict[str, Any]:
-    own = linking.libraries(entry.path for entry in entries)
-    needed = {name for file in own for name in file.needed}
-    facts: dict[str, Any] = {"entries": 0, "broken": [], "before_torch": [], "unreadable": []}
-    for entry in entries:
-        file = linking.library(entry.path)
-        if file is None:
-            facts["unreadable"] += _why_unreadable(entry)
-            continue
-        on_torch = any(map(_TORCH.match, file.needed))
-        is_module = _is_module(file)
-        if not is_module and (not on_torch or file.name in needed):
-            continue
-        facts["entries"] += 1
-        about = {"path": file.path, "top": _top(entry), "is_module": is_module}
-        if file in start.torch.members:
-            gaps = [] if start.torch_imports else start.torch.gaps(start.torch.added, own)
-        else:
-            after = start.torch.opening(file)
-            gaps = after.gaps(after.added, own)
-        if gaps:
-            facts["broken"].append({**about, "gaps": gaps[:8]})
-        elif start.torch_imports and not on_torch and (gaps := _harm_to_torch(file, start)):
-            facts["before_torch"].append({**about, "gaps": gaps[:8]})
-    return facts
+def module_name(relative: str) -> str:
+    """Empty for a file that no job imports: a plain library, or a package's own test."""
+    match = _MODULE.fullmatch(relative)
+    parts = match[1].split("/") if match else [""]
+    plain = match and not match[2] and parts[-1].startswith("lib")
+    if plain or STRAYS.intersection(parts[:-1]):
+        return ""
+    return ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
 
 
-def _is_module(file: Library) -> bool:
-    return file.file.endswith(".so") and f"PyInit_{file.file.partition('.')[0]}" in file.exports
-
-
-def _why_unreadable(entry: SharedObject) -> list[str]:
-    """Only for what Python would take for a module: a `.so` may also be a linker script."""
-    if entry.path.endswith(tuple(EXTENSION_SUFFIXES[:-1])):
-        try:
-            with Elf(entry.path) as elf:
-                machine = elf.machine
-            Library(entry.path)
-            return [f"{entry.path} is built for {machine}"]
-        except ElfError as error:
-            return [f"{entry.path}: {error}"]
-    return []
-
-
-def _harm_to_torch(file: Library, start: job_process.Start) -> list[dict[str, Any]]:
-    """What torch's libraries would lack if this file had brought in its own copies first."""
-    first, torch = start.python.opening(file), start.torch
-    taken = {f.name for f in first.added if torch.names.get(f.name, f) is not f}
-    if not taken:
-        return []
-    kept = [member for member in torch.members if member.name not in taken]
-    after = Process([*first.members, *kept])
-    gaps = after.gaps(member for member in kept if taken.intersection(member.needed))
-    return [gap for gap in gaps if gap["better"]]
-
-
-def _try_for_real(facts: dict[str, Any]) -> None:
-    """A package may set the scene for its files, or never open them. Only importing it tells."""
-    if facts["broken"]:
-        top = facts["broken"][0]["top"]
-        facts["import"] = with_torch.call_if_possible(import_all, top)
-    if facts["before_torch"]:
-        facts["import_first"] = child.call(import_all, facts["before_torch"][0]["top"], "torch")
-
-
-def import_all(*modules: str) -> list[str]:
-    """The files that are mapped afterwards."""
+def import_each(modules: list[str], journal: str) -> None:
+    """Writes down each result at once, since the next module may end the process."""
     for module in modules:
-        importlib.import_module(module)
-    return job_process.mapped_files()
+        result: child.Result = {"value": None}
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            # A library of torch operators has no such function, and has loaded by then.
+            if "does not define module export function" not in str(error):
+                result = {**child.raised(error), "output": ""}
+        with open(journal, "a") as file:
+            file.write(json.dumps(result) + "\n")
 
 
-def _duplicates(start: job_process.Start) -> list[dict[str, Any]]:
-    """The names in torch's process under which the image holds a different file as well."""
-    in_wheels = {entry.path: entry.distribution for entry in shared_objects()}
-    found = []
-    for name, winner in start.torch.names.items():
-        others = [c for c in linking.copies(name) if c is not winner and not c.is_copy_of(winner)]
-        if others and name.startswith("lib"):
-            losers = {other.path: in_wheels.get(other.path) for other in others}
-            owner = in_wheels.get(winner.path)
-            found.append({"name": name, "winner": winner.path, "owner": owner, "losers": losers})
-    return found
+def _import(run: Callable[..., child.Result], modules: list[str]) -> dict[str, child.Result]:
+    results: dict[str, child.Result] = {}
+    for _ in range(CRASHES):
+        left = modules[len(results) :]
+        if not left:
+            break
+        with tempfile.NamedTemporaryFile(prefix="probe-") as journal:
+            ending = run(import_each, left, journal.name, timeout=TIMEOUT)
+            done = [json.loads(line) for line in Path(journal.name).read_text().splitlines()]
+        results.update(zip(left, [*done, ending]))
+        if ending.get("problem") == "timeout":
+            break
+    return results
+
+
+def _fits_python(relative: str) -> bool:
+    suffix = os.path.basename(relative).partition(".")[2]
+    return f".{suffix}" in importlib.machinery.EXTENSION_SUFFIXES
+
+
+def _links_torch(path: str) -> bool:
+    with suppress(ElfError, OSError), Elf(path) as elf:
+        return any(map(_TORCH.fullmatch, elf.needed))
+    return False
+
+
+def _for_numpy_1(files: list[SharedObject]) -> bool:
+    """A module built with NumPy 2's headers looks for the C API under `numpy._core` first."""
+    if files[0].distribution == "numpy":
+        return False
+    for file in sorted(files, key=lambda file: os.path.getsize(file.path)):
+        with suppress(ElfError, OSError, ValueError):
+            with Elf(file.path) as elf:
+                start, size = elf.section(".rodata") or (0, 0)
+            with open(file.path, "rb") as raw, mmap.mmap(raw.fileno(), 0, prot=mmap.PROT_READ) as m:
+                span = (start, start + min(size, SEARCHED))
+                if m.find(b"_ARRAY_API", *span) >= 0:
+                    return m.find(b"numpy._core", *span) < 0
+    return False
