@@ -50,9 +50,10 @@ def devices(device: str) -> list[str]:
 
 def matmul(device: str) -> list[dict[str, Any]]:
     torch = sys.modules["torch"]
+    rows = _ROWS if device == "cuda" else 2  # CPUs are slow in half precision
     values = []
     for kind in (torch.float16, torch.bfloat16):
-        left = torch.zeros(_ROWS, _INNER, dtype=kind, device=device)
+        left = torch.zeros(rows, _INNER, dtype=kind, device=device)
         left[:, ::153] = 1  # 96 ones a row: every partial sum is exact, even in bfloat16
         right = torch.ones(_COLUMNS, _INNER, dtype=kind, device=device)
         products = {
@@ -60,7 +61,7 @@ def matmul(device: str) -> list[dict[str, Any]]:
             "linear": torch.nn.functional.linear(left, right, torch.zeros_like(right[:, 0])),
         }
         for name, product in products.items():
-            label = f"{kind} {name}, {_ROWS}x{_INNER} by {_INNER}x{_COLUMNS}"
+            label = f"{kind} {name}, {rows}x{_INNER} by {_INNER}x{_COLUMNS}"
             values.append({"name": label, "expected": [96, 96], "actual": _extremes(product)})
     return values
 

@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from imgforge import checks
-from imgforge.checks.catalogue import select_checks
+from imgforge.engine import container
 from imgforge.engine.gpus import has_gpus
+from imgforge.matrix import load
 from imgforge.model.errors import ServiceError
 from imgforge.model.expectation import Expectation
-from imgforge.model.inventory import Inventory
 from imgforge.model.spec import Cluster
-from imgforge.pipeline.measures.gpu import run_trials
 from imgforge.pipeline.verify import verify_image
 from tests.standins import gpu_code
 from tests.standins.containers import derive
@@ -158,12 +156,33 @@ def test_code_tuned_to_one_cpu(examine, engine, debian_standin, built_for_a100):
         assert "built with -march=x86-64-v4" in said
 
 
-def test_the_trials_compute_right_values_on_the_cpu_over_gloo(engine, ngc_standin):
-    inventory = Inventory({"host.gpu": run_trials(engine, ngc_standin, "cpu")})
-    chosen = [check for check in select_checks(["gpu.*"]) if check.id.startswith("gpu.")]
-    found = {f.id: f for f in checks.judge(inventory, Expectation("tag"), chosen)}
-    assert found["gpu.matmul"].status == "pass"
+def test_what_is_meant_for_gpus_runs_on_the_cpu_over_gloo(
+    engine, ngc_standin, monkeypatch, tmp_path
+):
+    """Each container's request for GPUs is taken out, and its device changed."""
+    (tmp_path / "matrix.yaml").write_text(
+        "version: 1\nimages: {a: {base: b, workloads: [vit, collectives]}}"
+    )
+    workloads = load(tmp_path / "matrix.yaml").images[0].workloads
+    run, asked = container.run, []
+
+    def on_cpu(engine, job):
+        command = ["cpu" if word == "cuda" else word for word in job.command]
+        if job.gpus:
+            asked.append(job)
+            command += ["--device=cpu"] if job.workdir else []
+        return run(engine, replace(job, command=command, gpus=False, env={**job.env, "RANKS": "2"}))
+
+    monkeypatch.setattr(container, "run", on_cpu)
+    lines = [f"COPY {each.name} /workspace/{each.workspace}" for each in workloads]
+    with derive(ngc_standin, lines, {each.name: each.folder for each in workloads}) as image:
+        expectation = Expectation("tag", workloads=workloads)
+        report = verify_image(engine, image, expectation, only=["gpu.*"], gpus=True)
+    found = {finding.id: finding for finding in report.checks}
+    for id in ("gpu.matmul", "gpu.workload.vit", "gpu.workload.collectives"):
+        assert found[id].status == "pass", found[id]
     assert "is right on 2" in found["gpu.all-reduce"].summary
+    assert len(asked) == 3
 
 
 def test_asking_for_gpus_uses_them_or_is_an_error(engine, debian_standin):
