@@ -1,4 +1,4 @@
-.PHONY: help image test test-all lint stop clean constraints
+.PHONY: help image test test-all lint stop clean docs constraints
 
 # These reach the scripts through the environment, so that neither make nor a shell expands them.
 override TAG := $(value TAG)
@@ -26,6 +26,9 @@ stop: ## end the private engine and the local registry
 clean: ## stop, then delete their data and the tests' downloads
 	@scripts/stop --delete
 	@rm -rf .test_cache
+
+docs: ## rewrite the list in docs/checks.md from the checks
+	@scripts/docs
 
 constraints: ## move the pins in constraints.txt to the newest releases
 	@scripts/constraints

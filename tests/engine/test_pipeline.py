@@ -114,9 +114,14 @@ def test_a_users_text_stays_text(project, small, engine):
     text = """a "b" 'c' $HOME ${PATH} `id` \\ # ü\\"""
     (project.folder / "my notes.txt").write_text("hello")
     target = "/opt/it's here/a b.txt"
-    small(env={"ODD": text, "NCCL_ODD": text}, labels={"odd": text}, files={target: "my notes.txt"})
+    small(
+        env={"ODD": text, "NCCL_ODD": text, "PATH": "/opt/bin:$PATH"},
+        labels={"odd": text},
+        files={target: "my notes.txt"},
+    )
     project.run("build")
     image = engine.inspect(project.image)
+    assert image.env["PATH"].startswith("/opt/bin:/usr/local/")
     assert image.env["ODD"] == image.labels["odd"] == text
     _, output = shell(project.image, "cat /etc/nccl.conf; grep -r hello /opt")
     assert f"NCCL_ODD={text}\n" in output and f"{target}:hello" in output

@@ -6,6 +6,7 @@ from packaging.utils import canonicalize_name
 from imgforge.model.expectation import Expectation
 from imgforge.model.lock import Lock
 from imgforge.model.spec import ImageSpec
+from imgforge.render.quoting import own_value
 
 
 def has_network(spec: ImageSpec) -> bool:
@@ -26,7 +27,7 @@ def expectation(spec: ImageSpec, lock: Lock) -> Expectation:
         known_base=True,
         base_layers=lock.base.layers,
         base_steps=lock.base.steps,
-        env=spec.env,
+        env={name: text for name, text in spec.env.items() if not own_value(name).search(text)},
         cublas=spec.cublas,
         rdma=spec.rdma.source != "base",
         nccl_plugin=spec.nccl_plugin is not None,

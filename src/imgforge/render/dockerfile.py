@@ -35,6 +35,7 @@ def _template() -> jinja2.Template:
         shell=quoting.shell,
         quoted=quoting.quoted,
         key=quoting.key,
+        variable=quoting.variable,
         json=quoting.json_list,
         paths=quoting.paths,
     )

@@ -24,6 +24,15 @@ def quoted(text: str) -> str:
     return '"' + re.sub(r'([\\"$])', r"\\\1", _one_line(text)) + '"'
 
 
+def own_value(name: str) -> re.Pattern[str]:
+    return re.compile(rf"\$(?:\{{{name}\}}|{name}\b)")
+
+
+def variable(text: str, name: str) -> str:
+    """As `quoted`, but a variable may extend the base's value of itself, as in `/opt/bin:$PATH`."""
+    return '"' + f"${{{name}}}".join(quoted(p)[1:-1] for p in own_value(name).split(text)) + '"'
+
+
 def key(name: str) -> str:
     return name if re.fullmatch(r"[\w./-]+", name, re.ASCII) else quoted(name)
 

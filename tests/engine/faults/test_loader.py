@@ -270,7 +270,7 @@ def test_an_overwritten_library_path(examine, ngc_standin):
     assert [finding.subject for finding in found if finding.status == "warn"] == ["LD_LIBRARY_PATH"]
 
 
-@pytest.mark.fault("extension-abi")
+@pytest.mark.fault("extension-for-another-torch")
 @pytest.mark.parametrize("abi", [0, 1])
 def test_string_abi_of_an_extension_that_needs_the_driver(examine, ngc_standin, abi):
     source = (
