@@ -60,7 +60,7 @@ def module_name(relative: str) -> str:
     match = _MODULE.fullmatch(relative)
     parts = match[1].split("/") if match else [""]
     plain = match and not match[2] and parts[-1].startswith("lib")
-    if plain or STRAYS.intersection(parts[:-1]):
+    if plain or STRAYS.intersection(parts[:-1]) or re.search(r"(^|_)tests?(_|$)", parts[-1]):
         return ""
     return ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
 
