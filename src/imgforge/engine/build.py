@@ -28,22 +28,30 @@ class Build:
     labels: Mapping[str, str]
     log: Path
     network: bool = False
+    output: Path | None = None  # write the last stage's files here, and make no image
 
 
 def build(engine: Engine, job: Build, progress: Progress) -> ImageInfo:
+    run_build(engine, job, progress)
+    if image := engine.inspect(job.name):
+        return image
+    raise ServiceError(f"the engine does not hold {job.name} after its build")
+
+
+def run_build(engine: Engine, job: Build, progress: Progress) -> None:
+    files = [f"--output=type=local,dest={job.output}"]
     command = [
-        *_builder(),
+        *(word for word in _builder() if not (job.output and word == "--load")),
         "--progress=plain",
         f"--network={'host' if job.network else 'none'}",
         f"--platform={job.platform}",
-        f"--tag={job.name}",
+        *(files if job.output else [f"--tag={job.name}"]),
         *(f"--label={key}={value}" for key, value in job.labels.items()),
         str(job.context),
     ]
     exit_code, tail = _stream(command, job.log, progress)
-    image = engine.inspect(job.name)
-    if exit_code == 0 and image:
-        return image
+    if exit_code == 0:
+        return
     if exit_code is None:
         raise ServiceError(f"the build of {job.name} ran out of time", fix=f"read {job.log}")
     kind = ImageError if any(words in tail for words in _STEP_FAILED) else ServiceError

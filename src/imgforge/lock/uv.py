@@ -18,6 +18,7 @@ from uv import find_uv_bin
 from imgforge.lock.host import Host
 from imgforge.lock.tools import run_tool
 from imgforge.model.errors import ServiceError
+from imgforge.model.spec import Index
 
 # The host's say is limited to how an index is reached.
 _HONOURED = ("UV_HTTP_", "UV_CACHE_DIR", "UV_NO_CACHE", "UV_INSECURE_HOST", "UV_KEYRING_PROVIDER")
@@ -69,7 +70,8 @@ class Candidate:
 class Resolved:
     name: str
     version: str
-    candidates: tuple[Candidate, ...]  # best first
+    candidates: tuple[Candidate, ...]  # wheels, best first
+    sdist: Candidate | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Question:
     before: str | None = None
     dependencies: bool = True
     lowest: bool = False
+    sdists: Sequence[str] = ()  # find these packages' source distributions; needs no `dependencies`
+    indexes: Sequence[Index] = ()
 
 
 def solve(question: Question, target: Target, host: Host) -> dict[str, Resolved]:
@@ -114,7 +118,11 @@ def _command(question: Question, target: Target, folder: Path) -> list[str]:
         (folder / "pylock.toml").write_text(seed, encoding="utf-8")
     command = [find_uv_bin(), "pip", "compile", "requirements.txt", "--output-file=pylock.toml"]
     command += ["--constraints=constraints.txt", "--overrides=overrides.txt"]
-    command += ["--no-config", "--quiet", "--color=never", "--system-certs", "--no-build"]
+    # Told a package's metadata, uv has no cause to run its setup.py.
+    known = ", ".join(f'{{name = "{name}"}}' for name in question.sdists)
+    (folder / "uv.toml").write_text(f"dependency-metadata = [{known}]\n", encoding="utf-8")
+    command += ["--config-file=uv.toml", "--quiet", "--color=never", "--system-certs"]
+    command.append("--no-binary=:all:" if question.sdists else "--no-build")
     command += [f"--python={sys.executable}", f"--python-version={target.python}"]
     command += [f"--python-platform={target.platform}"]
     command.append("--refresh")  # uv would otherwise miss a release of the last ten minutes
@@ -144,17 +152,20 @@ def _environment(host: Host) -> dict[str, str]:
 def _resolved(
     package: Mapping[str, Any], ranks: Mapping[tags.Tag, int], folder: Path, host: Host
 ) -> Resolved:
+    def candidate(entry: Mapping[str, Any]) -> Candidate:
+        url = entry.get("url") or (folder / entry["path"]).resolve().as_uri()
+        file = entry.get("name") or unquote(PurePosixPath(urlsplit(url).path).name)
+        sha256 = entry.get("hashes", {}).get("sha256")
+        return Candidate(file, _signed_in(url, host), entry.get("size"), sha256)
+
     ranked = []
-    for wheel in package.get("wheels", []):
-        url = wheel.get("url") or (folder / wheel["path"]).resolve().as_uri()
-        file = wheel.get("name") or unquote(PurePosixPath(urlsplit(url).path).name)
-        _, _, build, wheel_tags = parse_wheel_filename(file)
+    for wheel in map(candidate, package.get("wheels", [])):
+        _, _, build, wheel_tags = parse_wheel_filename(wheel.file)
         if fitting := [ranks[tag] for tag in wheel_tags if tag in ranks]:
-            sha256 = wheel.get("hashes", {}).get("sha256")
-            candidate = Candidate(file, _signed_in(url, host), wheel.get("size"), sha256)
-            ranked.append(((min(fitting), -build[0] if build else 0), candidate))
+            ranked.append(((min(fitting), -build[0] if build else 0), wheel))
     ranked.sort(key=lambda entry: entry[0])
-    return Resolved(package["name"], package["version"], tuple(entry[1] for entry in ranked))
+    sdist = candidate(package["sdist"]) if "sdist" in package else None
+    return Resolved(package["name"], package["version"], tuple(w for _, w in ranked), sdist)
 
 
 def _signed_in(url: str, host: Host) -> str:

@@ -56,6 +56,17 @@ class LockedPython:
 
 
 @dataclass(frozen=True)
+class LockedBuild:
+    """A package that is compiled from source, and the image that compiles it."""
+
+    source: Artifact  # an index's source distribution, or an archive made from git or a folder
+    requires: tuple[str, ...]  # what the package needs once it is installed
+    builder: "Lock"
+    env: Mapping[str, str] = field(default_factory=dict)
+    commits: Mapping[str, str] = field(default_factory=dict)  # ".", and each submodule's path
+
+
+@dataclass(frozen=True)
 class Lock:
     """`inputs` holds, for each part, a hash of just what in the spec decides that part."""
 
@@ -66,6 +77,7 @@ class Lock:
     files: tuple[Artifact, ...]
     apt: LockedApt
     python: LockedPython
+    builds: tuple[LockedBuild, ...] = ()
 
     def file(self, name: str) -> Artifact | None:
         return next((file for file in self.files if file.name == name), None)
@@ -80,6 +92,10 @@ class Lock:
         yield from self.python.wheels
 
     def artifacts(self) -> Iterator[Artifact]:
+        """Every file that a build needs, those of source builds too. One may come twice."""
         yield from self.files
         yield from self.debs()
         yield from self.wheels()
+        for build in self.builds:
+            yield build.source
+            yield from build.builder.artifacts()

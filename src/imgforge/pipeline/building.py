@@ -44,7 +44,7 @@ def build_image(project: Project, spec: ImageSpec, recipe: Recipe, session: Sess
     name, engine = local_name(spec), session.engine
     previous = engine.inspect(name)
     with _context_folder(spec, session) as folder:
-        write_context(recipe, session.store, folder)
+        write_build_context(project, spec, recipe, session, folder)
         labels = {FINGERPRINT_LABEL: recipe.fingerprint}
         job = Build(folder, name, spec.platform, labels, log, has_network(spec))
         image = build(engine, job, session.progress)
@@ -54,6 +54,13 @@ def build_image(project: Project, spec: ImageSpec, recipe: Recipe, session: Sess
             with suppress(ServiceError):  # a container still uses it
                 engine.remove(left.id)
     return image
+
+
+def write_build_context(
+    project: Project, spec: ImageSpec, recipe: Recipe, session: Session, folder: Path
+) -> None:
+    """All that the Dockerfile reads. The lock's inputs must have been fetched."""
+    write_context(recipe, session.store, folder)
 
 
 @contextmanager
