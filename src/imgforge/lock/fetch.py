@@ -33,7 +33,7 @@ def fetch_inputs(spec: ImageSpec, lock: Lock, session: Session) -> None:
     fetch_files(spec, lock.files, session)
     if wheels := _missing(lock.wheels(), session):
         target = Target(lock.python.version, lock.python.target)
-        _download(wheels, wheel_urls(wheels, target, session), session)
+        _download(wheels, wheel_urls(wheels, target, session, spec.indexes), session)
 
 
 def fetch_files(spec: ImageSpec, files: Iterable[Artifact], session: Session) -> None:

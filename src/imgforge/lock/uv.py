@@ -72,6 +72,7 @@ class Resolved:
     version: str
     candidates: tuple[Candidate, ...]  # wheels, best first
     sdist: Candidate | None = None
+    index: str = "default"
 
 
 @dataclass(frozen=True)
