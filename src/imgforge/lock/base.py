@@ -4,17 +4,20 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from imgforge.cache.atomic import write_atomically
+from imgforge.engine.client import Engine, ImageInfo
 from imgforge.engine.container import EXCHANGE, RESULTS, Job, run
 from imgforge.lock.session import Session
 from imgforge.model.bundled import PACKAGE
-from imgforge.model.errors import InputError, ServiceError
+from imgforge.model.errors import ImageError, InputError, ServiceError
 from imgforge.model.hashing import hash_file, hash_value
 from imgforge.model.lock import LockedBase
 from imgforge.model.reference import Reference
 from imgforge.model.spec import ImageSpec
 
+FINGERPRINT_LABEL = "dev.imgforge.fingerprint"
 _MEASURE = f"""
 cat /etc/os-release > {RESULTS}/os-release
 getconf GNU_LIBC_VERSION > {RESULTS}/glibc
@@ -43,6 +46,8 @@ class BaseFacts:
 def resolve_base(spec: ImageSpec, session: Session) -> LockedBase:
     if spec.base.kind == "bootstrap":
         return LockedBase(spec.base.name)
+    if spec.base.kind == "image":
+        return _resolve_cell(spec.base.name, session.engine)
     reference = Reference.parse(spec.base.name)
     image = session.engine.inspect(spec.base.name)
     published = {Reference.parse(name).repository for name in image.repo_digests} if image else ()
@@ -58,30 +63,95 @@ def resolve_base(spec: ImageSpec, session: Session) -> LockedBase:
             place=spec.place("base"),
             fix=f"set `platform: {image.platform}`" if image else "choose another base",
         )
-    user = "" if image.user in ("root", "0", "0:0", "root:root") else image.user
     depth = len(image.layers), len(session.engine.history(image.id))
-    return LockedBase(spec.base.name.partition("@")[0], digest, local, user, *depth)
+    name, config = spec.base.name.partition("@")[0], session.engine.config_digest(image)
+    return LockedBase(name, digest, local, _user(image), *depth, config)
+
+
+def _resolve_cell(tag: str, engine: Engine) -> LockedBase:
+    """Its ID and its count of layers depend on the engine that built it, so neither is locked."""
+    name = f"localhost/imgforge:{tag}"
+    image = engine.inspect(name)
+    if image is None or FINGERPRINT_LABEL not in image.labels:
+        raise ImageError(f"{tag} has not been built", fix=f"run `imgforge build {tag}`")
+    digest = f"sha256:{image.labels[FINGERPRINT_LABEL]}"
+    return LockedBase(name, digest, local=True, user=_user(image), cell=True)
+
+
+def _user(image: ImageInfo) -> str:
+    return "" if image.user in ("root", "0", "0:0", "root:root") else image.user
 
 
 def base_image(base: LockedBase, platform: str, session: Session) -> str:
     """Makes sure that the engine holds exactly the locked base, and returns its ID."""
+    if image := held_base(base, session.engine):
+        return image.id
+    if base.cell:
+        raise ImageError(
+            f"the engine does not hold the build of {base.name} that was locked",
+            fix=f"run `imgforge build {base.name.rpartition(':')[2]}`",
+        )
     if base.local:
         image = session.engine.inspect(base.name)
-        if image is None or image.id != base.digest:
-            raise InputError(
-                f"the local image {base.name} is not the one that was locked",
-                cause=f"locked {base.digest}, found {image.id if image else 'none'}",
-                fix="load that image, or run `imgforge lock --upgrade base`",
-            )
-        return image.id
+        raise InputError(
+            f"the local image {base.name} is not the one that was locked",
+            cause=f"locked {base.digest}, found {image.id if image else 'none'}",
+            fix="load that image, or run `imgforge lock --upgrade base`",
+        )
     reference = Reference.parse(base.name).with_digest(base.digest or "")
-    image = session.engine.inspect(str(reference))
-    if image is None and not session.offline:
+    if not session.offline:
         session.engine.pull(reference, platform, session.progress)
-        image = session.engine.inspect(str(reference))
+        image = held_base(base, session.engine)
     if image is None:
-        raise ServiceError(f"the engine does not hold {reference}", fix="run without --offline")
+        raise ServiceError(
+            f"the engine does not hold {reference}",
+            fix="run with the network, or with a bundle that holds this base",
+        )
     return image.id
+
+
+def held_base(base: LockedBase, engine: Engine) -> ImageInfo | None:
+    """The locked base, under whichever name the engine has it."""
+    image = engine.inspect(_written_name(base))
+    if base.cell:
+        fingerprint = image.labels.get(FINGERPRINT_LABEL) if image else None
+        return image if f"sha256:{fingerprint}" == base.digest else None
+    if image and (not base.local or image.id == base.digest):
+        return image
+    return with_config(base.config, engine, base.name) if base.config else None
+
+
+def with_config(config: str, engine: Engine, *names: str) -> ImageInfo | None:
+    """Some engines find an image by its config's digest; in the others it needs a name."""
+    for name in (config, str(alias(config)), *names):
+        image = engine.inspect(name)
+        if image and engine.config_digest(image) == config:
+            return image
+    return None
+
+
+def alias(config: str) -> Reference:
+    """The local name of a base that came from a bundle or a mirror."""
+    return Reference("localhost", "imgforge-base", config.removeprefix("sha256:"))
+
+
+def point_at_base(context: Path, base: LockedBase, platform: str, session: Session) -> None:
+    """Rewrites FROM in a build context if the engine holds the base under another name."""
+    if not base.config:
+        return
+    held, written = base_image(base, platform, session), _written_name(base)
+    named = session.engine.inspect(written)
+    if named and named.id == held:
+        return
+    name = alias(base.config)
+    session.engine.tag(held, name)
+    dockerfile = context / "Dockerfile"
+    line = re.compile(rf"^FROM {re.escape(written)}(?=\s)", re.MULTILINE)
+    write_atomically(dockerfile, line.sub(f"FROM {name}", dockerfile.read_text(encoding="utf-8")))
+
+
+def _written_name(base: LockedBase) -> str:
+    return base.name if base.local else f"{base.name}@{base.digest}"
 
 
 def measure(spec: ImageSpec, base: LockedBase, session: Session) -> BaseFacts:

@@ -76,7 +76,7 @@ def validate(lock: Lock) -> None:
     words = [lock.python.version, lock.python.target, *lock.apt.steps, *lock.python.overrides]
     paths = [lock.platform, lock.python.executable, *lock.apt.vendor, *lock.apt.plugin_files]
     paths += [lock.base.user] if lock.base.user else []
-    digests = [lock.base.digest] if lock.base.digest else []
+    digests = [digest for digest in (lock.base.digest, lock.base.config) if digest]
     for artifact in lock.artifacts():
         words += [artifact.name, artifact.version, artifact.file, artifact.index]
         paths += [artifact.pool] if artifact.pool else []

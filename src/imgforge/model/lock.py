@@ -29,6 +29,8 @@ class LockedBase:
     user: str = ""
     layers: int = 0
     steps: int = 0  # in its history
+    config: str | None = None  # its config's digest, which survives a mirror and `docker load`
+    cell: bool = False  # an image of the same matrix: it is `local`, and `digest` its fingerprint
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from imgforge.engine.build import Build, build
 from imgforge.engine.client import ImageInfo
+from imgforge.lock.base import FINGERPRINT_LABEL, point_at_base
 from imgforge.lock.fetch import fetch_inputs
 from imgforge.lock.session import Session
 from imgforge.model.errors import InputError, ServiceError
@@ -18,8 +19,6 @@ from imgforge.pipeline.expecting import has_network
 from imgforge.pipeline.project import Project, local_name
 from imgforge.render.context import write_context
 from imgforge.render.recipe import Recipe
-
-FINGERPRINT_LABEL = "dev.imgforge.fingerprint"
 
 
 def built(spec: ImageSpec, recipe: Recipe, session: Session) -> ImageInfo | None:
@@ -45,6 +44,7 @@ def build_image(project: Project, spec: ImageSpec, recipe: Recipe, session: Sess
     previous = engine.inspect(name)
     with _context_folder(spec, session) as folder:
         write_build_context(project, spec, recipe, session, folder)
+        point_at_base(folder, recipe.lock.base, spec.platform, session)
         labels = {FINGERPRINT_LABEL: recipe.fingerprint}
         job = Build(folder, name, spec.platform, labels, log, has_network(spec))
         image = build(engine, job, session.progress)
