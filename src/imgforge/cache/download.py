@@ -52,6 +52,18 @@ def fetch(
     limits: Limits = DEFAULT_LIMITS,
 ) -> list[Blob]:
     """One blob for each item, in order. The first failure stops the rest, resumably."""
+    blobs = _fetch(store, wanted, progress, limits, skip_gone=False)
+    return [blobs[item] for item in wanted]
+
+
+def fetch_available(store: Store, wanted: Sequence[Wanted], progress: Progress = SILENT) -> None:
+    """As `fetch`, but goes on past a file that every one of its places says is not there."""
+    _fetch(store, wanted, progress, DEFAULT_LIMITS, skip_gone=True)
+
+
+def _fetch(
+    store: Store, wanted: Sequence[Wanted], progress: Progress, limits: Limits, *, skip_gone: bool
+) -> dict[Wanted, Blob]:
     blobs = {item: blob for item in wanted if (blob := _stored(store, item))}
     missing = sorted(
         dict.fromkeys(item for item in wanted if item not in blobs),
@@ -73,10 +85,11 @@ def fetch(
                     for item in missing
                 }
                 for future in as_completed(futures):
-                    blobs[futures[future]] = future.result()
+                    if not (skip_gone and isinstance(future.exception(), GoneError)):
+                        blobs[futures[future]] = future.result()
             finally:
                 stop.set()
-    return [blobs[item] for item in wanted]
+    return blobs
 
 
 def _stored(store: Store, item: Wanted) -> Blob | None:

@@ -73,7 +73,7 @@ def transfer(
         return False
     headers = partial.resume_headers()
     try:
-        with _get(client, httpx.URL(url), headers) as response:
+        with get(client, httpx.URL(url), headers) as response:
             start = _start(response, partial, resuming=bool(headers))
             if not start:
                 partial.discard()
@@ -100,7 +100,7 @@ def _copy(url: str, partial: Partial, reached: Callable[[int], None]) -> None:
 
 
 @contextmanager
-def _get(client: httpx.Client, url: httpx.URL, headers: dict[str, str]) -> Iterator[httpx.Response]:
+def get(client: httpx.Client, url: httpx.URL, headers: dict[str, str]) -> Iterator[httpx.Response]:
     """Follows redirects itself, so that each server gets only the credentials meant for it."""
     logins: dict[tuple[str, str, int | None], tuple[str, str]] = {}
     secure = False

@@ -34,7 +34,10 @@ def resolve_apt(
     for number, (step, names) in enumerate(requested.items()):
         question[f"steps/{number}-{step}"] = "".join(f"{_query(n)}\n" for n in names).encode()
     for file in files:
-        question[_UPLOADS[file.name]] = session.store.verified(file.sha256, file.file)
+        doca = file.name == "rdma" and spec.rdma.source == "doca"
+        question["doca.deb" if doca else _UPLOADS[file.name]] = session.store.verified(
+            file.sha256, file.file
+        )
     answer = ask_apt(base, spec.platform, question, session)
     _judge(spec, base_os, answer)
     seen: set[str] = set()
@@ -43,7 +46,7 @@ def resolve_apt(
         debs = []
         for uri, file_name, size, sha256 in _LINE.findall(answer.files[f"{step}.uris"]):
             if uri.startswith("file:"):
-                vendor.update(re.findall(r"/vendor/(?:\./)?(DEBS/.+)", unquote(uri)))
+                vendor.update(re.findall(r"/vendor/(?:\./)?((?:DEBS|pool)/.+)", unquote(uri)))
             elif file_name not in seen:
                 seen.add(file_name)
                 debs.append(_artifact(uri, file_name, int(size), sha256, answer))
@@ -86,15 +89,21 @@ def _preferences(keep: Iterable[Artifact]) -> str:
 def _judge(spec: ImageSpec, base_os: str, answer: Answer) -> None:
     built_for = answer.files.get("vendor-os", "").strip()
     unchecked = built_for in ("", "skip-distro-check") or "--skip-distro-check" in spec.rdma.flags
-    if not unchecked and not built_for.startswith(base_os):
+    stack = "DOCA" if spec.rdma.source == "doca" else "MLNX_OFED"
+    if not unchecked and not built_for.replace(".", "").startswith(base_os.replace(".", "")):
         raise InputError(
-            f"{spec.tag}: this MLNX_OFED is built for {built_for}, and the base is {base_os}",
+            f"{spec.tag}: this {stack} is built for {built_for}, and the base is {base_os}",
             place=spec.place("rdma"),
             fix=f"use the build for {base_os}, or `rdma: {{source: distro}}`",
         )
     if "not-an-archive" in answer.files:
+        problem = (
+            "DOCA download is not a doca-host package with a repository in it"
+            if stack == "DOCA"
+            else "MLNX_OFED download is not a .tgz of one folder with DEBS/ in it"
+        )
         raise InputError(
-            f"{spec.tag}: the MLNX_OFED download is not a .tgz of one folder with DEBS/ in it",
+            f"{spec.tag}: the {problem}",
             place=spec.place("rdma"),
             fix="check that its address gives the file itself and not a web page",
         )

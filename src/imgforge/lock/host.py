@@ -2,35 +2,94 @@
 
 import configparser
 import os
+import re
 import shutil
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import tomli
 
+from imgforge.lock.settings import Address, Settings, is_url, read_settings, settings_path
 from imgforge.lock.tools import run_tool
 from imgforge.model.errors import InputError, Place
+from imgforge.model.reference import Reference
+from imgforge.model.spec import Index
 
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy")
 _ARCHIVES = {"Debian": "debian", "Debian-Security": "debian-security", "Ubuntu": "ubuntu"}
+
+
+def index_variable(index: str, part: str) -> str:
+    return f"IMGFORGE_INDEX_{re.sub(r'[^A-Z0-9]', '_', index.upper())}_{part}"
 
 
 class Host:
     """Reads each setting when it is first needed."""
 
     @cached_property
+    def settings(self) -> Settings:
+        return read_settings()
+
+    @cached_property
     def python_index(self) -> str | None:
-        """The default index as uv, or else pip, is set up. None leaves it to uv."""
-        for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL"):
-            if os.environ.get(name):
-                return os.environ[name]
-        return _uv_index() or os.environ.get("PIP_INDEX_URL") or _pip_index()
+        """The default index as imgforge, uv or pip is set up. None leaves it to uv."""
+        address = self._index("default")
+        url = address.url or _tools_index()
+        return replace(address, url=url).signed() if url else None
+
+    def index_url(self, index: Index) -> str:
+        """With its credentials. The host's address comes before the matrix's."""
+        address = self._index(index.name)
+        if not (url := address.url or index.url):
+            raise InputError(
+                f"this machine has no address for the index {index.name}",
+                fix=f"set {index_variable(index.name, 'URL')}, or add it to `indexes` in "
+                f"{settings_path()}",
+            )
+        return replace(address, url=url).signed()
+
+    def _index(self, name: str) -> Address:
+        address = self.settings.indexes.get(name, Address())
+        url, username, password = (
+            os.environ.get(index_variable(name, part), "").strip()
+            for part in ("URL", "USERNAME", "PASSWORD")
+        )
+        if url and not is_url(url):
+            raise InputError(
+                f"{index_variable(name, 'URL')} is not an http or https URL",
+                fix="write it as https://host/path, with any password in a variable of its own",
+            )
+        if password:
+            address = replace(address, password=password, password_env=None)
+        return replace(address, url=url or address.url, username=username or address.username)
+
+    def file_mirror(self, url: str) -> str:
+        """Where to download that URL from."""
+        mirrors = self.settings.files
+        prefix = _longest_prefix(url, mirrors)
+        if prefix is None:
+            return url
+        return mirrors[prefix].signed().rstrip("/") + url.removeprefix(prefix.rstrip("/"))
+
+    def image_mirror(self, image: Reference) -> Reference:
+        """Where to pull that image from."""
+        mirrors = self.settings.registries
+        prefix = _longest_prefix(image.repository, mirrors)
+        if prefix is None:
+            return image
+        mirror = Reference.parse(mirrors[prefix] + image.repository.removeprefix(prefix))
+        return replace(mirror, tag=image.tag, digest=image.digest)
 
     @cached_property
     def apt_mirrors(self) -> Mapping[str, str]:
-        """The mirrors that this machine's apt uses, by the archive's name."""
+        """By the archive's name: those configured, and those that this machine's apt uses."""
+        configured = {name: address.signed() for name, address in self.settings.apt.items()}
+        return {**self._own_apt_mirrors(), **configured}
+
+    def _own_apt_mirrors(self) -> Mapping[str, str]:
         if not shutil.which("apt-get"):
             return {}
         listed = run_tool(["apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)"])
@@ -58,6 +117,17 @@ class Host:
         names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
         paths = [*map(os.environ.get, names), ssl.get_default_verify_paths().cafile]
         return next((Path(path) for path in paths if path and os.path.isfile(path)), None)
+
+
+def _longest_prefix(path: str, prefixes: Iterable[str]) -> str | None:
+    """A prefix ends where a folder's name does."""
+    fitting = (prefix for prefix in prefixes if f"{path}/".startswith(prefix.rstrip("/") + "/"))
+    return max(fitting, key=len, default=None)
+
+
+def _tools_index() -> str | None:
+    named = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
+    return named or _uv_index() or os.environ.get("PIP_INDEX_URL") or _pip_index()
 
 
 def _config_home() -> Path:

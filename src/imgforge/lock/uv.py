@@ -16,6 +16,8 @@ from packaging.utils import parse_wheel_filename
 from uv import find_uv_bin
 
 from imgforge.lock.host import Host
+from imgforge.lock.indexes import DEFAULT_INDEX, index_of, routing
+from imgforge.lock.simple import signed_in
 from imgforge.lock.tools import run_tool
 from imgforge.model.errors import ServiceError
 from imgforge.model.spec import Index
@@ -72,7 +74,7 @@ class Resolved:
     version: str
     candidates: tuple[Candidate, ...]  # wheels, best first
     sdist: Candidate | None = None
-    index: str = "default"
+    index: str = DEFAULT_INDEX
 
 
 @dataclass(frozen=True)
@@ -92,22 +94,25 @@ class Question:
 def solve(question: Question, target: Target, host: Host) -> dict[str, Resolved]:
     with tempfile.TemporaryDirectory(prefix="imgforge-") as name:
         folder = Path(name)
-        command = _command(question, target, folder)
-        done = run_tool(command, env=_environment(host), cwd=folder)
+        with routing(question.indexes, host) as router:
+            command = _command(question, target, folder, router.url)
+            done = run_tool(command, env=_environment(host, routed=bool(router.url)), cwd=folder)
         if done.returncode != 0:
-            message = re.sub(r"^error: ", "", done.stderr.strip())
+            message = router.explain(re.sub(r"^error: ", "", done.stderr.strip()))
             if "No solution found" in message:
                 raise NoSolution(message)
             raise ServiceError("uv could not resolve the Python packages", cause=message)
         packages = tomli.loads((folder / "pylock.toml").read_text(encoding="utf-8"))
     ranks = {tag: rank for rank, tag in reversed(list(enumerate(target.tags())))}
     return {
-        package["name"]: _resolved(package, ranks, folder, host)
+        package["name"]: _resolved(package, ranks, folder, host, question.indexes)
         for package in packages.get("packages", [])
     }
 
 
-def _command(question: Question, target: Target, folder: Path) -> list[str]:
+def _command(
+    question: Question, target: Target, folder: Path, first_index: str | None
+) -> list[str]:
     for name in ("requirements", "constraints", "overrides"):
         (folder / f"{name}.txt").write_text("\n".join(getattr(question, name)), encoding="utf-8")
     # uv keeps the versions that it finds in its output file, where they still fit.
@@ -121,7 +126,10 @@ def _command(question: Question, target: Target, folder: Path) -> list[str]:
     command += ["--constraints=constraints.txt", "--overrides=overrides.txt"]
     # Told a package's metadata, uv has no cause to run its setup.py.
     known = ", ".join(f'{{name = "{name}"}}' for name in question.sdists)
-    (folder / "uv.toml").write_text(f"dependency-metadata = [{known}]\n", encoding="utf-8")
+    settings = f'dependency-metadata = [{known}]\nindex-strategy = "first-index"\n'
+    if first_index:
+        settings += f'[[index]]\nurl = "{first_index}"\n'
+    (folder / "uv.toml").write_text(settings, encoding="utf-8")
     command += ["--config-file=uv.toml", "--quiet", "--color=never", "--system-certs"]
     command.append("--no-binary=:all:" if question.sdists else "--no-build")
     command += [f"--python={sys.executable}", f"--python-version={target.python}"]
@@ -138,7 +146,7 @@ def _command(question: Question, target: Target, folder: Path) -> list[str]:
     return command
 
 
-def _environment(host: Host) -> dict[str, str]:
+def _environment(host: Host, *, routed: bool) -> dict[str, str]:
     env = {
         k: v for k, v in os.environ.items() if not k.startswith("UV_") or k.startswith(_HONOURED)
     }
@@ -147,17 +155,28 @@ def _environment(host: Host) -> dict[str, str]:
         env["UV_DEFAULT_INDEX"] = host.python_index
     if host.ca_bundle:
         env["SSL_CERT_FILE"] = str(host.ca_bundle)
+    if routed:
+        direct = [env.get("NO_PROXY"), env.get("no_proxy"), "127.0.0.1"]
+        env["NO_PROXY"] = env["no_proxy"] = ",".join(filter(None, direct))
     return env
 
 
 def _resolved(
-    package: Mapping[str, Any], ranks: Mapping[tags.Tag, int], folder: Path, host: Host
+    package: Mapping[str, Any],
+    ranks: Mapping[tags.Tag, int],
+    folder: Path,
+    host: Host,
+    indexes: Sequence[Index],
 ) -> Resolved:
+    private = index_of(package["name"], indexes)
+
     def candidate(entry: Mapping[str, Any]) -> Candidate:
         url = entry.get("url") or (folder / entry["path"]).resolve().as_uri()
         file = entry.get("name") or unquote(PurePosixPath(urlsplit(url).path).name)
         sha256 = entry.get("hashes", {}).get("sha256")
-        return Candidate(file, _signed_in(url, host), entry.get("size"), sha256)
+        if not url.startswith("file:"):  # uv drops an index's credentials from its files' addresses
+            url = signed_in(url, host.index_url(private) if private else host.python_index)
+        return Candidate(file, url, entry.get("size"), sha256)
 
     ranked = []
     for wheel in map(candidate, package.get("wheels", [])):
@@ -166,12 +185,5 @@ def _resolved(
             ranked.append(((min(fitting), -build[0] if build else 0), wheel))
     ranked.sort(key=lambda entry: entry[0])
     sdist = candidate(package["sdist"]) if "sdist" in package else None
-    return Resolved(package["name"], package["version"], tuple(w for _, w in ranked), sdist)
-
-
-def _signed_in(url: str, host: Host) -> str:
-    """uv drops an index's credentials from the addresses of its files."""
-    index, file = urlsplit(host.python_index or ""), urlsplit(url)
-    if (index.scheme, index.netloc.rpartition("@")[2]) == (file.scheme, file.netloc):
-        return file._replace(netloc=index.netloc).geturl()
-    return url
+    index = private.name if private else DEFAULT_INDEX
+    return Resolved(package["name"], package["version"], tuple(w for _, w in ranked), sdist, index)

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from imgforge.cache.download import Wanted, fetch
+from imgforge.lock.indexes import DEFAULT_INDEX
 from imgforge.lock.session import Session
 from imgforge.lock.uv import Candidate, NoSolution, Question, Resolved, Target, solve
 from imgforge.model.errors import GoneError, InputError
 from imgforge.model.lock import Artifact
 from imgforge.model.spec import Index
-
-DEFAULT_INDEX = "default"
 
 
 def lock_wheels(packages: Iterable[Resolved], session: Session) -> tuple[Artifact, ...]:

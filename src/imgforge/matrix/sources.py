@@ -90,6 +90,8 @@ def rdma(node: Node, root: Path) -> Rdma:
     download = _download(record, root)
     if source == "mlnx-ofed" and not download:
         record.required("version", "`rdma`", "5.8-2.0.3.0, or a `url` or `path`")
+    if source == "doca" and not download:
+        record.required("version", "`rdma`", "3.2.1-044000-25.10, or a `url` or `path`")
     install = record.optional("install", lambda n: values.choice(n, "a way to install", _INSTALLS))
     flags = record.optional("flags", lambda n: each(as_list(n), _flag))
     if install == "installer" and source == "doca":
@@ -114,6 +116,12 @@ def _package_glob(node: Node) -> str:
 
 def index(name: str, node: Node) -> Index:
     record = as_record(node, f"index {name}", ("url", "packages"))
+    if name == "default":
+        raise InputError(
+            "`default` is the name of the host's own index",
+            fix="give this index another name",
+            place=record.place,
+        )
     names = each(as_list(record.get("packages")), _package_glob)
     if not names:
         raise InputError(

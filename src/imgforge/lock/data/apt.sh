@@ -6,6 +6,7 @@
 #   preferences    versions to keep where the archive still has them
 #   steps/N-NAME   the packages of one step; each step builds on those before it
 #   rdma.tgz       the vendor's archive, offered to the steps from `rdma` on
+#   doca.deb       or else DOCA's doca-host package, which holds a repository
 #   plugin.deb     the NCCL plugin
 #   out/           archives, the URIs of each step, and what the vendors' files hold
 set -eu
@@ -23,11 +24,16 @@ mkdir -p "$etc/apt.conf.d" "$etc/preferences.d" "$etc/sources.list.d"
   [ ! -f "$here/ca.pem" ] || echo "Acquire::https::CaInfo \"$here/ca.pem\";"
 } > "$etc/apt.conf.d/99imgforge"
 
+# A vendor's repository may end in /debian or /ubuntu too, but seldom has a `main`.
+is_mirrored() {
+  case $1 in debian | ubuntu) grep -qxF "$2 main" "$work/targets" ;; esac
+}
+
 # shellcheck disable=SC2016  # apt expands these
 apt-get indextargets --no-release-info --format '$(REPO_URI) $(COMPONENT)' | sort -u > "$work/targets"
 cut -d' ' -f1 "$work/targets" | uniq | while read -r uri; do
   name=$(basename "$uri")
-  if [ -f "$here/mirrors/$name" ] && grep -qxF "$uri main" "$work/targets"; then
+  if [ -f "$here/mirrors/$name" ] && is_mirrored "$name" "$uri"; then
     mirror=$(cat "$here/mirrors/$name")
     for list in "$etc/sources.list" "$etc"/sources.list.d/*; do
       [ -f "$list" ] || continue
@@ -48,17 +54,26 @@ update() { apt-get update -qq -o APT::Update::Error-Mode=any "$@" || { touch "$o
 update
 cp "$here/preferences" "$etc/preferences.d/imgforge"
 
+unpack_ofed() {
+  tar -xzf "$here/rdma.tgz" -C "$work/archive" --no-same-owner &&
+    mv "$work"/archive/*/ "$work/vendor" && [ -d "$work/vendor/DEBS" ] &&
+    { cat "$work/vendor/distro" > "$out/vendor-os" || true; }
+}
+
+unpack_doca() {
+  dpkg-deb --extract "$here/doca.deb" "$work/archive" &&
+    mv "$work"/archive/usr/share/doca-host*/repo "$work/vendor" && [ -d "$work/vendor/pool" ] &&
+    printf '%s\n' "$work"/archive/usr/share/doca-host* |
+    sed -En 's/.*-((ubuntu|debian)[0-9]+)$/\1/p' > "$out/vendor-os"
+}
+
+# Usage: offer_vendor_packages UNPACK FOLDER
 offer_vendor_packages() {
   mkdir "$work/archive"
-  if ! { tar -xzf "$here/rdma.tgz" -C "$work/archive" --no-same-owner &&
-    mv "$work"/archive/*/ "$work/vendor" && [ -d "$work/vendor/DEBS" ]; }; then
-    touch "$out/not-an-archive"
-    exit 1
-  fi
-  cat "$work/vendor/distro" > "$out/vendor-os" || true
+  "$1" || { touch "$out/not-an-archive"; exit 1; }
   (
     cd "$work/vendor"
-    find DEBS -name '*.deb' -type f ! -path '*/MLNX_LIBS/*' | sort | while read -r deb; do
+    find "$2" -name '*.deb' -type f ! -path '*/MLNX_LIBS/*' | sort | while read -r deb; do
       dpkg-deb -f "$deb" | sed '/^$/d'
       printf 'Filename: %s\nSize: %s\nSHA256: %s\n\n' \
         "$deb" "$(wc -c < "$deb")" "$(sha256sum "$deb" | cut -d' ' -f1)"
@@ -79,7 +94,8 @@ for step in "$here"/steps/*; do
   name=${step##*/}
   name=${name#*-}
   echo "$name" > "$out/step"
-  if [ "$name" = rdma ] && [ -f "$here/rdma.tgz" ]; then offer_vendor_packages; fi
+  if [ "$name" = rdma ] && [ -f "$here/rdma.tgz" ]; then offer_vendor_packages unpack_ofed DEBS; fi
+  if [ "$name" = rdma ] && [ -f "$here/doca.deb" ]; then offer_vendor_packages unpack_doca pool; fi
   if [ "$name" = plugin ]; then
     dpkg-deb --fsys-tarfile "$here/plugin.deb" | tar -t > "$out/plugin-files"
     echo "$here/plugin.deb" >> "$work/wanted"
