@@ -46,7 +46,7 @@ images:
     tag: "ngc{{ ngc }}-ofed5.8"
     base: "nvcr.io/nvidia/pytorch:{{ ngc }}-py3"
     pip: [deepspeed==0.13.4, accelerate==0.27.2, mmcv==2.1.0, mmengine==0.10.3, mmdet==3.3.0]
-    provided: {opencv-python: opencv} # NGC compiles its own cv2, which the wheel would break
+    resolve_before: 2024-07-10
     workloads: [vit, collectives]
 
   nemo24.03-ofed5.8:

@@ -37,7 +37,7 @@ class Project:
             timeout=1800,
         )
         assert "Traceback (most" not in done.stderr or expect == 1, done.stderr[-4000:]
-        assert done.returncode == expect, done.stderr[-4000:] + done.stdout[-8000:]
+        assert done.returncode == expect, done.stderr[-3000:] + _telling(done.stdout)
         return done
 
     def json(self, *arguments, expect=0):
@@ -58,6 +58,15 @@ class Project:
     @property
     def wheels(self):
         return {wheel["name"]: wheel["version"] for wheel in self.lock["python"].get("wheels", [])}
+
+
+def _telling(output):
+    """Of reports in JSON, just what blocks."""
+    try:
+        checks = [check for report in json.loads(output) for check in report.get("checks", [])]
+    except (ValueError, AttributeError):
+        return output[-8000:]
+    return json.dumps([c for c in checks if c["status"] in ("fail", "error")], indent=1)
 
 
 def with_status(report, *statuses):

@@ -9,7 +9,7 @@ from tests.project import blocking, shipped_matrix, text_of, with_status
 from tests.services import skopeo
 from tests.standins.containers import shell
 
-NEED_A_COMPILER = ("deepspeed", "mmcv", "mmdet")
+NEED_A_COMPILER = ("deepspeed", "mmcv", "mmdet")  # the stand-in has no nvcc
 
 
 def serve(file_server, path):

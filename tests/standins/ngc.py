@@ -128,8 +128,9 @@ def _unpack_wheels(scratch):
     small = []
     for name, version, requires, text in SMALL_DISTRIBUTIONS:
         module = {f"{name.replace('-', '_')}/__init__.py": f"__version__ = {version!r}\n{text}"}
-        if name == "transformer-engine":  # accelerate imports this wherever the package is there
-            module["transformer_engine/pytorch/__init__.py"] = "import torch\n"
+        if name == "transformer-engine":  # accelerate imports these wherever the package is there
+            module["transformer_engine/pytorch/__init__.py"] = "fp8_autocast = None\n"
+            module["transformer_engine/common/recipe.py"] = ""
         small.append(write_wheel(scratch, name, version, requires, module))
     leaks = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_FIND_LINKS", "UV_COMPILE_BYTECODE")
     store.run_on_host(

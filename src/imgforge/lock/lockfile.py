@@ -81,6 +81,20 @@ def validate(lock: Lock) -> None:
         words += [artifact.name, artifact.version, artifact.file, artifact.index]
         paths += [artifact.pool] if artifact.pool else []
         digests.append(f"sha256:{artifact.sha256}")
+    python = lock.python
+    words += [
+        *python.overrides.values(),
+        *python.replaced,
+        *python.provided,
+        *python.provided.values(),
+    ]
+    paths += [python.constraint_file] if python.constraint_file else []
+    if python.cublas:
+        words.append(python.cublas.replaces)
+        paths.append(python.cublas.folder)
+    for build in lock.builds:
+        validate(build.builder)
+        words += [*build.env, *build.commits.values()]
     for pattern, values in ((_WORD, words), (_PATH, paths), (DIGEST, digests)):
         for value in values:
             if not pattern.fullmatch(value):

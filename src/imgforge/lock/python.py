@@ -2,116 +2,230 @@
 
 import re
 import tempfile
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion
 
-from imgforge.lock.base import BaseFacts
+from imgforge.lock import cublas
+from imgforge.lock.inheritance import Inheritance
+from imgforge.lock.knowledge import name_of, table
 from imgforge.lock.session import Session
-from imgforge.lock.stubs import stub_version, write_stub
-from imgforge.lock.uv import NoSolution, Question, Resolved, Target, solve
+from imgforge.lock.stubs import write_stub
+from imgforge.lock.uv import NoSolution, Question, Resolved, solve
 from imgforge.lock.wheels import lock_wheels
 from imgforge.model.errors import InputError
-from imgforge.model.lock import Artifact, LockedPython
-from imgforge.model.spec import ImageSpec
+from imgforge.model.limits import Limit, limits_for, satisfies
+from imgforge.model.lock import Artifact, LockedPython, Source
 
-# Built against each other in a vendor's base, so replacing one breaks the rest.
-PROTECTED = ("torch", "torchvision", "transformer-engine", "flash-attn", "apex", "numpy")
-_CUBLAS = re.compile(r"nvidia-cublas(-cu\d+)?")
+_NO_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")
+
+# Given a package's name and all that is known to be asked of it.
+FindSource = Callable[[str, list[str]], Source]
 
 
 def resolve_python(
-    spec: ImageSpec,
-    facts: BaseFacts,
-    target: Target,
+    base: Inheritance,
     keep: Mapping[str, str],
     installer: Artifact | None,
+    find_source: FindSource,
     session: Session,
-) -> LockedPython:
+) -> tuple[LockedPython, list[Source]]:
     """`keep` holds the versions to stay with where they still fit."""
-    overridden = {_name(requirement) for requirement in spec.overrides}
-    have = facts.distributions
-    kept = {name: have[name].version for name in PROTECTED if name in have.keys() - overridden}
-    locked = LockedPython(target.python, facts.executable, target.platform, kept=kept)
-    if not spec.pip and not spec.overrides:
-        return locked
-    session.progress.say(f"{spec.tag}: resolving Python packages")
+    spec, facts, target = base.spec, base.facts, base.target
     with tempfile.TemporaryDirectory(prefix="imgforge-") as folder:
-        versions = _base_versions(spec, facts)
-        fixed = {*kept, *spec.provided}
-        stubs = {name: write_stub(Path(folder), name, v) for name, v in versions.items()}
-        question = Question(
-            requirements=[*spec.pip, *spec.overrides, *([] if "pip" in have else ["pip"])],
-            constraints=[f"{name} @ {stubs[name].as_uri()}" for name in sorted(fixed & set(stubs))],
-            overrides=spec.overrides,
-            preferences={**versions, **keep},
-            find_links=Path(folder),
-            before=spec.resolve_before,
-        )
-        try:
-            resolved = solve(question, target, session.host)
-            if lift := _cublas_lift(spec, resolved, target, session):
-                overridden.add(_name(lift))
-                question = replace(question, overrides=[*question.overrides, lift])
-                resolved = solve(question, target, session.host)
-            if installer is None:
-                uv = Question([f"uv=={metadata.version('uv')}"], dependencies=False)
-                [installer] = lock_wheels(solve(uv, target, session.host).values(), session)
-        except NoSolution as error:
-            raise InputError(
-                f"{spec.tag}: the Python packages cannot be installed together",
-                cause=str(error),
-                place=spec.place("pip"),
-                fix="change one of these pins, or force one under `overrides`",
-            ) from None
-    added = [package for name, package in resolved.items() if package.version != versions.get(name)]
-    return replace(
-        locked,
-        installer=installer,
-        wheels=lock_wheels(added, session),
-        overrides=tuple(sorted(overridden)),
-        replaced={p.name: have[p.name].version for p in added if p.name in have},
+        search = _Search(base, keep, find_source, session, Path(folder))
+        resolved = search.run()
+    added = search.added(resolved)
+    if added and installer is None:
+        installer = _installer(base, session)
+    sources = [search.sources[name] for name in sorted(added.keys() & search.sources.keys())]
+    limits = search.limits(resolved)
+    python = LockedPython(
+        target.python,
+        facts.executable,
+        target.platform,
+        installer=installer if added else None,
+        wheels=lock_wheels((resolved[n] for n in added if n not in search.sources), session),
+        overrides={
+            name: added.get(name) or facts.distributions[name].version
+            for name in sorted(map(name_of, search.overrides))
+            if name in added or name in facts.distributions
+        },
+        kept=base.kept,
+        replaced={n: facts.distributions[n].version for n in added if n in facts.distributions},
+        provided={name: by for name, by in base.provided.items() if name in resolved},
+        limits={limit.id: limit.explanation for limit in limits},
+        implied=tuple(sorted({name for limit in limits for name in limit.apt} - facts.debs)),
+        constraint_file=facts.constraint_file,
+        cublas=cublas.toolkit_lift(spec, facts, "torch" in added, target, session),
     )
+    return python, sources
 
 
-def _name(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)
+def _installer(base: Inheritance, session: Session) -> Artifact:
+    wanted = f"uv=={metadata.version('uv')}"
+    question = Question([wanted], dependencies=False, indexes=base.spec.indexes)
+    try:
+        return lock_wheels(solve(question, base.target, session.host).values(), session)[0]
+    except NoSolution as error:
+        raise InputError(
+            f"the Python index lacks {wanted}, which installs the wheels",
+            cause=str(error),
+            fix="add it to the index",
+        ) from None
 
 
-def _base_versions(spec: ImageSpec, facts: BaseFacts) -> dict[str, str]:
-    versions = {}
-    for name, distribution in facts.distributions.items():
+@dataclass
+class _Search:
+    """Asks uv again and again, adding what each answer shows to be missing, until nothing is."""
+
+    base: Inheritance
+    keep: Mapping[str, str]
+    find_source: FindSource
+    session: Session
+    folder: Path
+    needs: dict[str, str] = field(default_factory=dict)  # requirement: why
+    bounds: dict[str, str] = field(default_factory=dict)  # constraint: why
+    overrides: list[str] = field(default_factory=list)
+    sources: dict[str, Source] = field(default_factory=dict)
+    stubs: dict[str, Path] = field(default_factory=dict)
+
+    def run(self) -> dict[str, Resolved]:
+        base, spec, have = self.base, self.base.spec, self.base.versions
+        self.overrides += spec.overrides
+        self._lift(have)
+        if not self._roots():
+            return {}
+        self.session.progress.say(f"{spec.tag}: resolving Python packages")
+        self.stubs = base.write_stubs(self.folder)
+        if "pip" not in have:
+            self.needs["pip"] = "an image needs it for later installs"
+        self.bounds = dict.fromkeys(base.pip_constraints(), f"{base.facts.constraint_file} has it")
+        for limit in self._all_limits():
+            if limit.package in have and limit.covers(have[limit.package]):
+                held = [need for need in limit.needs if self._base_meets(need)]
+                self.bounds |= dict.fromkeys(held, limit.explanation)
+        for build in spec.source_builds:
+            self._compile(build.name)
+        for root in map(Requirement, self._roots()):
+            if name_of(root.name) in table()["from_source"] and not self._base_meets(str(root)):
+                self._compile(name_of(root.name))
+        while True:
+            before = self._size()
+            try:
+                resolved = solve(self._question(), base.target, self.session.host)
+            except NoSolution as error:
+                for name in _NO_WHEEL.findall(str(error)):
+                    self._compile(name, unless_absent=error)
+                if self._size() == before:
+                    raise self._refusal(error) from None
+                continue
+            self._learn(resolved)
+            if self._size() == before:
+                return resolved
+
+    def added(self, resolved: Mapping[str, Resolved]) -> dict[str, str]:
+        have = self.base.versions
+        return {
+            name: package.version
+            for name, package in resolved.items()
+            if name in self.sources or package.version != have.get(name)
+        }
+
+    def limits(self, resolved: Mapping[str, Resolved]) -> list[Limit]:
+        added = self.added(resolved)
+        return [x for x in self._all_limits() if x.package in added and x.covers(added[x.package])]
+
+    def _all_limits(self) -> tuple[Limit, ...]:
+        return limits_for(self.base.spec.limits, self.base.spec.limits_off)
+
+    def _base_meets(self, requirement: str) -> bool:
+        version = self.base.versions.get(name_of(requirement))
+        return version is not None and satisfies(version, Requirement(requirement).specifier)
+
+    def _roots(self) -> list[str]:
+        """An override adds no package, but does replace one of the base's."""
+        spec = self.base.spec
+        replacing = [line for line in self.overrides if name_of(line) in self.base.versions]
+        return [*spec.pip, *(build.name for build in spec.source_builds), *replacing, *self.needs]
+
+    def _size(self) -> int:
+        return sum(map(len, (self.needs, self.bounds, self.overrides, self.sources)))
+
+    def _question(self) -> Question:
+        fixed = self.base.fixed() - set(map(name_of, self.overrides)) | self.sources.keys()
+        return Question(
+            requirements=self._roots(),
+            constraints=[*(f"{n} @ {self.stubs[n].as_uri()}" for n in sorted(fixed)), *self.bounds],
+            # An override would displace the stub of a source build, which has been chosen by it.
+            overrides=[
+                f"{name} @ {self.stubs[name].as_uri()}" if (name := name_of(o)) in fixed else o
+                for o in self.overrides
+            ],
+            preferences={**self.base.versions, **self.keep},
+            find_links=self.folder,
+            before=self.base.spec.resolve_before,
+            indexes=self.base.spec.indexes,
+        )
+
+    def _learn(self, resolved: Mapping[str, Resolved]) -> None:
+        added = self.added(resolved)
+        for limit in self.limits(resolved):
+            self.needs |= dict.fromkeys(limit.needs, limit.explanation)
+        self.bounds |= dict(self.base.newly_broken(added))
+        for name in added.keys() & table()["from_source"].keys():
+            self._compile(name)
+        self._lift(added)
+
+    def _lift(self, versions: Mapping[str, str]) -> None:
+        overridden = set(map(name_of, self.overrides))
+        free = {name: version for name, version in versions.items() if name not in overridden}
+        if lift := cublas.wheel_lift(self.base.spec, free, self.base.target, self.session):
+            self.overrides.append(lift)
+            self.bounds = {k: why for k, why in self.bounds.items() if name_of(k) != name_of(lift)}
+
+    def _compile(self, name: str, unless_absent: NoSolution | None = None) -> None:
+        if name in self.sources or name in self.base.kept:
+            return
+        forced = [line for line in self.overrides if name_of(line) == name]
+        asked = forced or [x for x in (*self._roots(), *self.bounds) if name_of(x) == name]
         try:
-            versions[name] = stub_version(distribution.version)
-        except InvalidVersion:  # no requirement could be met by it
-            continue
-    for wanted, supplier in spec.provided.items():
-        if supplier not in versions:
-            raise InputError(
-                f"{spec.tag}: the base has no {supplier} to stand for {wanted}",
-                place=spec.place("provided"),
-                fix="give the name that `pip list` shows in the base, or remove the entry",
-            )
-        versions[wanted] = versions[supplier]
-    return versions
+            source = self.sources[name] = self.find_source(name, asked or [name])
+        except NoSolution as error:
+            raise self._refusal(unless_absent or error) from None
+        folder = self.folder / "sources"
+        folder.mkdir(exist_ok=True)
+        self.stubs[name] = write_stub(folder, name, source.archive.version, source.requires)
 
-
-def _cublas_lift(
-    spec: ImageSpec, resolved: Mapping[str, Resolved], target: Target, session: Session
-) -> str | None:
-    """The lowest cuBLAS wheel that meets the floor, where torch's own does not."""
-    for name, package in resolved.items():
-        if (
-            spec.cublas
-            and _CUBLAS.fullmatch(name)
-            and package.version not in SpecifierSet(spec.cublas)
-        ):
-            question = Question([name + spec.cublas], dependencies=False, lowest=True)
-            return f"{name}=={solve(question, target, session.host)[name].version}"
-    return None
+    def _refusal(self, error: NoSolution) -> InputError:
+        spec = self.base.spec
+        text = re.sub(r"\+base\b| @ file://\S+?\.whl", "", str(error))
+        words = set(re.findall(r"[a-z0-9][a-z0-9-]*", text))
+        reasons = {**self.bounds, **self.needs}.items()
+        notes = [f"{wanted}: {why}" for wanted, why in reasons if name_of(wanted) in words]
+        notes += [
+            f"{name} is built from source at {source.archive.version}; pin it to choose another"
+            for name, source in self.sources.items()
+            if name in words and source.archive.index not in ("git", "path")
+        ]
+        asked = next((name for name in map(name_of, spec.pip) if name in words), None)
+        place = spec.places.get(f"pip:{asked}") or spec.place("pip")
+        cause = "\n".join([text, *notes])
+        for name, version in self.base.kept.items():
+            if name in words:
+                return InputError(
+                    f"{spec.tag}: this would replace the base's {name} {version}",
+                    cause=cause,
+                    place=place,
+                    fix=f"choose a release that fits it or another base; to replace it and lose "
+                    f"what was compiled for it, put {name} under `overrides`",
+                )
+        return InputError(
+            f"{spec.tag}: the Python packages cannot be installed together",
+            cause=cause,
+            place=place,
+            fix="change one of these pins, or force one under `overrides`",
+        )

@@ -1,39 +1,25 @@
 """Brings a lock up to date, part by part, keeping every pin that still fits."""
 
 import re
-from dataclasses import dataclass
-
-from packaging.utils import canonicalize_name
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from imgforge.lock.apt import resolve_apt
 from imgforge.lock.base import BaseFacts, measure, resolve_base
+from imgforge.lock.builders import Builders
 from imgforge.lock.fetch import fetch_files
 from imgforge.lock.files import MACHINES, needs_file, resolve_file
+from imgforge.lock.inheritance import Inheritance
 from imgforge.lock.inputs import input_hashes
 from imgforge.lock.lockfile import validate
 from imgforge.lock.python import resolve_python
 from imgforge.lock.session import Session
+from imgforge.lock.sources import SourceFinder
+from imgforge.lock.upgrade import Upgrade
 from imgforge.lock.uv import Target
-from imgforge.model.lock import FORMAT, Artifact, Lock, LockedApt
+from imgforge.model.lock import FORMAT, Artifact, Lock, LockedApt, LockedPython, Source
 from imgforge.model.spec import ImageSpec
 from imgforge.render.packages import apt_requests
-
-PARTS = ("base", "apt", "python", "rdma", "nccl_plugin")
-
-
-@dataclass(frozen=True)
-class Upgrade:
-    """What to resolve afresh although it still fits."""
-
-    everything: bool = False
-    names: frozenset[str] = frozenset()  # packages, or PARTS
-
-    def __bool__(self) -> bool:
-        return self.everything or bool(self.names)
-
-    def covers(self, *names: str) -> bool:
-        asked = {canonicalize_name(name) for name in self.names}
-        return self.everything or any(canonicalize_name(name) in asked for name in names)
 
 
 def resolve(spec: ImageSpec, old: Lock | None, upgrade: Upgrade, session: Session) -> Lock:
@@ -52,28 +38,43 @@ def resolve(spec: ImageSpec, old: Lock | None, upgrade: Upgrade, session: Sessio
         if needs_file(spec, name)
     )
 
-    requests = apt_requests(spec, has_python=bool(facts.python), installed=facts.debs)
-    debs = list(old.debs()) if old else []
-    keep = [deb for deb in debs if not upgrade.covers("apt", deb.name)]
-    same_apt = old and (old.apt.requested, old.files, debs) == (requests, files, keep)
-    if old and same_base and same_apt:
-        apt = old.apt
-    else:
+    def debian(implied: Iterable[str], known: Lock | None) -> LockedApt:
+        named = {name.partition("=")[0] for name in spec.apt}
+        asking = replace(spec, apt=(*spec.apt, *(name for name in implied if name not in named)))
+        requests = apt_requests(asking, has_python=bool(facts.python), installed=facts.debs)
+        debs = list(old.debs()) if old else []
+        keep = [deb for deb in debs if not upgrade.covers("apt", deb.name)]
+        if known and (known.apt.requested, known.files, debs) == (requests, files, keep):
+            return known.apt
         fetch_files(spec, files, session)
-        apt = resolve_apt(spec, base, facts.os, requests, files, keep, session)
+        return resolve_apt(spec, base, facts.os, requests, files, keep, session)
 
-    target = _target(spec, facts, apt)
-    wheels = old.python.wheels if old else ()
-    pins = {w.name: w.version for w in wheels if not upgrade.covers("python", w.name)}
+    # Debian's packages can decide which Python there is, and Python's which libraries are needed.
+    known = old if same_base else None
+    implied = old.python.implied if old else ()
+    apt = None if facts.python else debian(implied, known)
+    target = _target(spec, facts, apt or LockedApt())
+    bare = LockedPython(target.python, facts.executable, target.platform)
+    partial = Lock(FORMAT, spec.platform, inputs, base, files, apt or LockedApt(), bare)
+    builders = Builders(spec, facts, old, upgrade, session, resolve)
+
+    pins = old.pins() if old else {}
+    keep = {name: version for name, version in pins.items() if not upgrade.covers("python", name)}
     same_target = old and Target(old.python.version, old.python.target) == target
     installer = old.python.installer if old and same_target and not upgrade.covers("uv") else None
-    untouched = len(pins) == len(wheels) and not upgrade.covers("uv")
-    if old and same_base and same_target and holds("python") and untouched:
-        python = old.python
+    sources: Sequence[Source]
+    if known and same_target and holds("python") and keep == pins and not upgrade.covers("uv"):
+        python, sources = known.python, known.builds
     else:
-        python = resolve_python(spec, facts, target, pins, installer, session)
+        kept = {b.archive.name: b for b in (old.builds if old else ()) if b.archive.name in keep}
+        finder = SourceFinder(spec, target, kept, builders.asking(partial), session)
+        inheritance = Inheritance(spec, facts, target)
+        python, sources = resolve_python(inheritance, keep, installer, finder, session)
+    if apt is None or python.implied != implied:
+        apt = debian(python.implied, known)
 
-    lock = Lock(FORMAT, spec.platform, inputs, base, files, apt, python)
+    lock = replace(partial, apt=apt, python=python)
+    lock = replace(lock, builds=tuple(builders.lock(source, lock) for source in sources))
     validate(lock)
     return lock
 

@@ -74,6 +74,8 @@ class Assembler:
             overrides=tuple(text for texts in merged("overrides").values() for text in texts),
             provided=merged("provided"),
             resolve_before=values.get("resolve_before"),
+            limits=tuple(x for x in merged("limits").values() if not isinstance(x, str)),
+            limits_off=tuple(x for x in merged("limits").values() if isinstance(x, str)),
             source_builds=tuple(merged("source_builds").values()),
             indexes=tuple(merged("indexes").values()),
             env=applied(cluster_env.items(), edits.get("env", ())),

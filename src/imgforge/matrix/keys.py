@@ -6,6 +6,7 @@ from pathlib import Path
 
 from imgforge.matrix import packages, sources, values
 from imgforge.matrix.edits import Edit, each, env_edits, map_edits, removal
+from imgforge.matrix.limits import limit
 from imgforge.matrix.nodes import Map, Node, Text, as_list, as_record, as_text
 from imgforge.model.reference import TAG
 from imgforge.model.spec import OwnFile, Smoke, Step, Waiver
@@ -41,6 +42,7 @@ def merged_keys(root: Path) -> dict[str, EditParser]:
         "overrides": packages.pip_edits,
         "provided": lambda n: map_edits(n, "`provided`", python, lambda _, item: python(item)),
         "source_builds": lambda n: map_edits(n, "`source_builds`", python, build),
+        "limits": lambda n: map_edits(n, "`limits`", values.name, limit),
         "indexes": lambda n: map_edits(n, "`indexes`", values.name, sources.index),
         "env": env_edits,
         "labels": lambda n: map_edits(n, "`labels`", _label, lambda _, item: values.line(item)),

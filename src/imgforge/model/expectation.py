@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from imgforge.model.limits import Limit, known_limits
 from imgforge.model.spec import Cluster, Smoke, Waiver, Workload
 
 
@@ -26,6 +27,7 @@ class Expectation:
     overrides: tuple[str, ...] = ()  # names whose version overrides what others ask for
     provided: Mapping[str, str] = field(default_factory=dict)  # wanted name: the base's name
     kept: Mapping[str, str] = field(default_factory=dict)  # the base's own packages that must stay
+    limits: tuple[Limit, ...] = field(default_factory=known_limits)
     workloads: tuple[Workload, ...] = ()
     smoke: tuple[Smoke, ...] = ()
     waivers: tuple[Waiver, ...] = ()

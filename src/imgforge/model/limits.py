@@ -1,5 +1,6 @@
 """Limits that packages have and their metadata omits."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,17 @@ class Limit:
 
     def covers(self, version: str) -> bool:
         return satisfies(version, SpecifierSet(self.versions))
+
+    @property
+    def explanation(self) -> str:
+        needed = ", ".join((*self.needs, *self.apt))
+        return f"{self.package}{self.versions} needs {needed}: {self.reason} (limit {self.id})"
+
+
+def limits_for(own: Iterable[Limit], off: Collection[str]) -> tuple[Limit, ...]:
+    """The known limits and a user's, which replace those with the same id."""
+    by_id = {limit.id: limit for limit in (*known_limits(), *own)}
+    return tuple(limit for limit in by_id.values() if limit.id not in off)
 
 
 @cache

@@ -44,6 +44,15 @@ class LockedApt:
 
 
 @dataclass(frozen=True)
+class ToolkitCublas:
+    """A wheel whose libraries take the place of those in the base's CUDA toolkit."""
+
+    wheel: Artifact
+    folder: str
+    replaces: str
+
+
+@dataclass(frozen=True)
 class LockedPython:
     """Wheels to add, and what was decided about the base's own packages."""
 
@@ -52,20 +61,38 @@ class LockedPython:
     target: str  # the wheels' platform, as uv names it
     installer: Artifact | None = None
     wheels: tuple[Artifact, ...] = ()
-    overrides: tuple[str, ...] = ()  # installed at a version that another package does not ask for
+    overrides: Mapping[str, str] = field(default_factory=dict)  # name: version, whoever objects
     kept: Mapping[str, str] = field(default_factory=dict)  # name: the base's version
     replaced: Mapping[str, str] = field(default_factory=dict)  # name: the base's version
+    provided: Mapping[str, str] = field(default_factory=dict)  # wanted name: the base's name
+    limits: Mapping[str, str] = field(default_factory=dict)  # those that applied: why
+    implied: tuple[str, ...] = ()  # the Debian packages that those call for
+    constraint_file: str = ""  # the one that the base's PIP_CONSTRAINT names
+    cublas: ToolkitCublas | None = None
 
 
 @dataclass(frozen=True)
-class LockedBuild:
+class Source:
+    """What a source build starts from."""
+
+    archive: Artifact  # an index's source distribution, or one made from git or a folder
+    origin: str  # a hash of what the matrix says of it
+    backend: tuple[str, ...]  # its PEP 517 backend, then the folders in which to look for that
+    build_requires: tuple[str, ...]
+    commits: Mapping[str, str] = field(default_factory=dict)  # ".", and each submodule's path
+    requires: tuple[str, ...] = ()  # what the package needs once it is installed
+
+
+@dataclass(frozen=True, kw_only=True)
+class LockedBuild(Source):
     """A package that is compiled from source, and the image that compiles it."""
 
-    source: Artifact  # an index's source distribution, or an archive made from git or a folder
-    requires: tuple[str, ...]  # what the package needs once it is installed
     builder: "Lock"
-    env: Mapping[str, str] = field(default_factory=dict)
-    commits: Mapping[str, str] = field(default_factory=dict)  # ".", and each submodule's path
+    env: Mapping[str, str] = field(default_factory=dict)  # what is known to be needed
+
+    @property
+    def source(self) -> Artifact:
+        return self.archive
 
 
 @dataclass(frozen=True)
@@ -91,7 +118,14 @@ class Lock:
     def wheels(self) -> Iterator[Artifact]:
         if self.python.installer:
             yield self.python.installer
+        if self.python.cublas:
+            yield self.python.cublas.wheel
         yield from self.python.wheels
+
+    def pins(self) -> dict[str, str]:
+        """The version of each Python package that the image adds to its base."""
+        added = (*self.python.wheels, *(build.archive for build in self.builds))
+        return {package.name: package.version for package in added}
 
     def artifacts(self) -> Iterator[Artifact]:
         """Every file that a build needs, those of source builds too. One may come twice."""
@@ -99,5 +133,5 @@ class Lock:
         yield from self.debs()
         yield from self.wheels()
         for build in self.builds:
-            yield build.source
+            yield build.archive
             yield from build.builder.artifacts()

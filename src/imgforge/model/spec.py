@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from imgforge.model.errors import Place
+from imgforge.model.limits import Limit
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,8 @@ class ImageSpec:
     overrides: tuple[str, ...] = ()  # requirements that replace what any package asks for
     provided: Mapping[str, str] = field(default_factory=dict)  # wanted name: the base's name
     resolve_before: str | None = None  # YYYY-MM-DD
+    limits: tuple[Limit, ...] = ()  # beside the known ones
+    limits_off: tuple[str, ...] = ()
     source_builds: tuple[SourceBuild, ...] = ()
     indexes: tuple[Index, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)  # the cluster's, then the image's own

@@ -4,6 +4,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from imgforge.model.expectation import Expectation
+from imgforge.model.limits import limits_for
 from imgforge.model.lock import Lock
 from imgforge.model.spec import ImageSpec
 from imgforge.render.quoting import own_value
@@ -15,12 +16,13 @@ def has_network(spec: ImageSpec) -> bool:
 
 
 def expectation(spec: ImageSpec, lock: Lock) -> Expectation:
-    pins = {wheel.name: wheel.version for wheel in lock.python.wheels}
-    named = set()
-    for requirement in map(Requirement, spec.pip + spec.overrides):
+    pins = lock.pins()
+    provided = lock.python.provided
+    named = {build.name for build in spec.source_builds}
+    for requirement in map(Requirement, spec.pip):
         name: str = canonicalize_name(requirement.name)
         if name in pins or not requirement.marker:  # with a marker, the lock knows if it applies
-            named.add(spec.provided.get(name, name))
+            named.add(provided.get(name, name))
     return Expectation(
         tag=spec.tag,
         cluster=spec.cluster,
@@ -34,8 +36,9 @@ def expectation(spec: ImageSpec, lock: Lock) -> Expectation:
         plugin_files=lock.apt.plugin_files,
         pins=pins,
         imports=tuple(sorted(named)),
-        overrides=lock.python.overrides,
-        provided=spec.provided,
+        overrides=tuple(lock.python.overrides),
+        limits=limits_for(spec.limits, spec.limits_off),
+        provided=provided,
         kept=lock.python.kept,
         workloads=spec.workloads,
         smoke=spec.smoke,

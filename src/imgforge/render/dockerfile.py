@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import jinja2
 
 from imgforge.model.bundled import bundled
-from imgforge.model.lock import Lock
+from imgforge.model.lock import Lock, LockedBuild
 from imgforge.model.spec import ImageSpec, OwnFile, Workload
 from imgforge.render import quoting
 from imgforge.render.packages import apt_requests, wheel_layers
@@ -23,7 +23,7 @@ def own_file(number: int, file: OwnFile) -> str:
 
 
 @cache
-def _template() -> jinja2.Template:
+def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(bundled("templates")),
         undefined=jinja2.StrictUndefined,
@@ -40,29 +40,79 @@ def _template() -> jinja2.Template:
         paths=quoting.paths,
     )
     environment.globals.update(workspace=workspace, own_file=own_file)
-    return environment.get_template("Dockerfile.j2")
+    return environment
 
 
 def render_dockerfile(spec: ImageSpec, lock: Lock | None) -> str:
     """With no lock, the same steps marked as unpinned."""
-    return _template().render(
-        spec=spec,
-        lock=lock,
-        **(_pinned(lock) if lock else _unpinned(spec)),
+    return (
+        _templates()
+        .get_template("Dockerfile.j2")
+        .render(
+            spec=spec,
+            lock=lock,
+            **(_pinned(spec, lock) if lock else _unpinned(spec)),
+        )
     )
 
 
-def _pinned(lock: Lock) -> Mapping[str, object]:
+def build_env(spec: ImageSpec, build: LockedBuild) -> list[str]:
+    """The GPU targets follow from the cluster. A user's own `env` has the last word."""
+    compute = spec.cluster.compute if spec.cluster else None
+    env = (
+        {"TORCH_CUDA_ARCH_LIST": compute, "CUDAARCHS": compute.replace(".", "")} if compute else {}
+    )
+    env |= build.env
+    for stated in spec.source_builds:
+        if stated.name == build.archive.name:
+            env |= stated.env
+    return [f"{name}={value}" for name, value in env.items()]
+
+
+def render_compile(builder: str, build: LockedBuild, goal: str, env: Sequence[str]) -> str:
+    """The builder's Dockerfile, and after it the stage that compiles."""
+    return builder + _templates().get_template("steps/compile.j2").render(
+        archive=build.archive,
+        backend=build.backend,
+        python=build.builder.python.executable,
+        goal=goal,
+        env=env,
+        stage=builder.count("\nFROM ") - 1,
+    )
+
+
+def _pinned(spec: ImageSpec, lock: Lock) -> Mapping[str, object]:
     base = lock.base
     layers = wheel_layers(lock.python.wheels)
+    if lock.builds:
+        layers["built"] = [build.archive for build in lock.builds]
     return {
         "base": base.name if base.local else f"{base.name}@{base.digest}",
         "user": base.user,
         "python": lock.python.executable,
         "apt": {step: _named(lock, step) for step, debs in lock.apt.steps.items() if debs},
         "pip": {name: [f"{w.name}=={w.version}" for w in layer] for name, layer in layers.items()},
+        "compiled": "".join(_compiled(spec, build) for build in lock.builds),
+        "held": _held(lock),
         "plugin_folders": sorted({str(PurePosixPath(f).parent) for f in lock.apt.plugin_files}),
     }
+
+
+def _compiled(spec: ImageSpec, build: LockedBuild) -> str:
+    """A line of comment. It also brings the build's environment into the fingerprint."""
+    origin = f"commit {build.commits['.']}" if build.commits else build.archive.file
+    env = " ".join(map(quoting.shell, build_env(spec, build)))
+    return f"\n#   {build.archive.name}: {origin}" + (f", with {env}" if env else "")
+
+
+def _held(lock: Lock) -> list[str]:
+    python = lock.python
+    options = [f"--override={name}=={version}" for name, version in python.overrides.items()]
+    options += [f"--provided={name}={supplier}" for name, supplier in python.provided.items()]
+    if python.constraint_file and (options or python.replaced):
+        options += [f"--replaced={name}" for name in python.replaced]
+        options.append(f"--file={python.constraint_file}")
+    return options
 
 
 def _named(lock: Lock, step: str) -> Sequence[str]:
@@ -73,12 +123,14 @@ def _named(lock: Lock, step: str) -> Sequence[str]:
 
 def _unpinned(spec: ImageSpec) -> Mapping[str, object]:
     requests = apt_requests(spec, has_python=spec.base.kind != "bootstrap")
-    requirements = [*spec.pip, *spec.overrides]
+    requirements = [*spec.pip, *spec.overrides, *(build.name for build in spec.source_builds)]
     return {
-        "base": spec.base.name,
+        "base": ("localhost/imgforge:" if spec.base.kind == "image" else "") + spec.base.name,
         "user": "",
         "python": "python3",
         "apt": {step: [n for n in names if "?" not in n] for step, names in requests.items()},
         "pip": {"small": requirements} if requirements else {},
+        "compiled": "",
+        "held": (),
         "plugin_folders": (),
     }

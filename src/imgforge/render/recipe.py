@@ -57,8 +57,10 @@ def _locked(lock: Lock) -> Iterator[tuple[str, Artifact]]:
         yield from ((f"debs/{step}/{deb.file}", deb) for deb in debs)
     for layer, wheels in wheel_layers(lock.python.wheels).items():
         yield from ((f"wheels/{layer}/{wheel.file}", wheel) for wheel in wheels)
+    if lift := lock.python.cublas:
+        yield f"cublas/{lift.wheel.file}", lift.wheel
     if rdma := lock.file("rdma"):
-        yield "debs/rdma/rdma.tgz", rdma
+        yield f"debs/rdma/{'doca-host' if rdma.file.endswith('.deb') else 'rdma.tgz'}", rdma
     if plugin := lock.file("nccl_plugin"):
         yield f"debs/plugin/{plugin.file}", plugin
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from packaging.specifiers import InvalidSpecifier, Specifier
 from packaging.version import InvalidVersion, Version
 
 from imgforge.checks.frame import check, verdict
@@ -41,8 +42,9 @@ def pins(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
 
 def _same(installed: str | None, pinned: str) -> bool:
     try:
-        return installed is not None and Version(installed) == Version(pinned)
-    except InvalidVersion:
+        # A source build may add a local part, such as its commit, to the locked version.
+        return installed is not None and Specifier(f"=={pinned}").contains(Version(installed), True)
+    except (InvalidSpecifier, InvalidVersion):
         return installed == pinned
 
 

@@ -11,7 +11,7 @@ from imgforge.checks.python_packages import blames, inherited, named, some
 from imgforge.checks.results import Result, explain, needs_driver
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Inventory
-from imgforge.model.limits import known_limits, satisfies
+from imgforge.model.limits import satisfies
 from imgforge.model.report import Finding
 from imgforge.probe.distributions import canonical
 
@@ -120,7 +120,7 @@ def limits(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
     versions = _versions(inventory, expectation)
     rows = [
         (limit, needed)
-        for limit in known_limits()
+        for limit in expectation.limits
         if limit.package in versions and limit.covers(versions[limit.package])
         for needed in map(Requirement, limit.needs)
     ]

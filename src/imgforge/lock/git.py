@@ -1,0 +1,65 @@
+"""Pins a git repository and its submodules to commits. Nothing in it runs on the host."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from imgforge.cache.store import Blob, Store
+from imgforge.lock.archives import store_folder
+from imgforge.lock.tools import run_tool
+from imgforge.model.errors import InputError, ServiceError
+
+# The host's settings decide how a server is reached, but not what the checked-out files hold.
+_SETTINGS = ("core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.hooksPath=/dev/null")
+
+
+def store_checkout(url: str, ref: str, store: Store) -> tuple[Blob, dict[str, str]]:
+    """The archive, and the commits of "." and each submodule."""
+    with tempfile.TemporaryDirectory(prefix="imgforge-") as name:
+        folder = Path(name)
+        _git(folder, "init", "--quiet")
+        _git(folder, "remote", "add", "origin", url)
+        try:
+            _git(folder, "fetch", "--quiet", "--depth=1", "origin", ref)
+            commit = "FETCH_HEAD"
+        except ServiceError:  # a plain web server, or a shortened commit
+            _git(
+                folder, "fetch", "--quiet", "origin", "+refs/*:refs/copy/*", "+HEAD:refs/copy/HEAD"
+            )
+            commit = _find(folder, url, ref)
+        _git(folder, "checkout", "--quiet", "--detach", commit)
+        _git(folder, "submodule", "--quiet", "update", "--init", "--recursive")
+        listed = _git(folder, "submodule", "status", "--recursive")
+        commits = {".": _git(folder, "rev-parse", "HEAD").strip()}
+        commits |= {
+            path: id for id, path in re.findall(r"^.(\w+) (.+?)(?: \(.*\))?$", listed, re.M)
+        }
+        return store_folder(folder, store, local=False), commits
+
+
+def _find(folder: Path, url: str, ref: str) -> str:
+    for name in (f"refs/copy/tags/{ref}", f"refs/copy/heads/{ref}", f"refs/copy/{ref}", ref):
+        found = run_tool(["git", "rev-parse", "--verify", "-q", f"{name}^{{commit}}"], cwd=folder)
+        if found.returncode == 0:
+            return found.stdout.strip()
+    raise InputError(f"{url} has no {ref}", fix="set `ref` to one of its tags, branches or commits")
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    # Inside a git hook, GIT_DIR and its kin point at the user's own repository.
+    env = {
+        k: v
+        for k, v in os.environ.items()
+        if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    done = run_tool(["git", *settings, *arguments], env=env, cwd=folder)
+    if done.returncode != 0:
+        raise ServiceError(
+            f"git {arguments[0]} failed",
+            cause=done.stderr.strip(),
+            fix="check the address, and that git on this machine can reach it",
+        )
+    return done.stdout

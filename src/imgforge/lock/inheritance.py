@@ -1,0 +1,128 @@
+"""What the base's own Python packages mean for a resolution."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
+
+from imgforge.lock.base import BaseFacts
+from imgforge.lock.knowledge import name_of, table
+from imgforge.lock.stubs import stub_version, write_stub
+from imgforge.lock.uv import Target
+from imgforge.model.errors import InputError
+from imgforge.model.limits import satisfies
+from imgforge.model.spec import ImageSpec
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    spec: ImageSpec
+    facts: BaseFacts
+    target: Target
+
+    @cached_property
+    def released(self) -> frozenset[str]:
+        """What the matrix says is to be replaced, whoever needs it as it is."""
+        built = (build.name for build in self.spec.source_builds)
+        return frozenset({*map(name_of, self.spec.overrides), *built})
+
+    @cached_property
+    def kept(self) -> Mapping[str, str]:
+        have = self.facts.distributions
+        names = have.keys() - self.released
+        return {name: have[name].version for name in table()["protected"] if name in names}
+
+    @cached_property
+    def provided(self) -> Mapping[str, str]:
+        have = self.facts.distributions
+        for wanted, supplier in self.spec.provided.items():
+            if supplier not in have:
+                raise InputError(
+                    f"{self.spec.tag}: the base has no {supplier} to stand for {wanted}",
+                    place=self.spec.place("provided"),
+                    fix="give the name that `pip list` shows in the base, or remove the entry",
+                )
+        known = {
+            wanted: supplier
+            for wanted, supplier in table()["supplied_by"].items()
+            if supplier in have and wanted not in have and not {wanted, supplier} & self.released
+        }
+        return {**known, **self.spec.provided}
+
+    @cached_property
+    def versions(self) -> Mapping[str, str]:
+        """As the resolver is to see them."""
+        versions = {}
+        for name, distribution in self.facts.distributions.items():
+            with suppress(InvalidVersion):  # no requirement could be met by it
+                versions[name] = stub_version(distribution.version)
+        stood_for = {name: versions[s] for name, s in self.provided.items() if s in versions}
+        return versions | stood_for
+
+    def write_stubs(self, folder: Path) -> dict[str, Path]:
+        """A stub keeps only its extras: the rest is installed, or was in conflict already."""
+        return {
+            name: write_stub(
+                folder, name, version, [str(r) for r in self._requires(name, extras=True)]
+            )
+            for name, version in self.versions.items()
+        }
+
+    def fixed(self) -> set[str]:
+        """Those that no index may supply. An index knows a vendor's build by name alone."""
+        named = set(map(name_of, self.spec.pip)) | self.released
+        vendor_built = {name for name, version in self.versions.items() if "+" in version} - named
+        return {*self.kept, *self.provided, *vendor_built} & self.versions.keys()
+
+    def pip_constraints(self) -> Iterator[str]:
+        """The lines of the base's own constraint file, but for packages that the matrix names."""
+        exempt = {*map(name_of, self.spec.pip), *self.released, *self.fixed()}
+        for line in self.facts.constraints:
+            with suppress(InvalidRequirement):
+                requirement = Requirement(line)
+                name = canonicalize_name(requirement.name)
+                have = self.versions.get(name)
+                broken_before = have and not requirement.specifier.contains(have, prereleases=True)
+                if name not in exempt and not requirement.url and not broken_before:
+                    yield f"{name}{requirement.specifier}"
+
+    def newly_broken(self, added: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        """Each requirement of a base package that held and that `added` breaks, with who has it."""
+        have = self.facts.distributions
+        for owner in sorted(have.keys() - added.keys()):
+            for requirement in self._requires(owner, extras=False):
+                name, wanted = canonicalize_name(requirement.name), requirement.specifier
+                replaced = name in added and name in have and name not in self.released
+                if (
+                    replaced
+                    and satisfies(have[name].version, wanted)
+                    and not satisfies(added[name], wanted)
+                ):
+                    yield f"{name}{wanted}", f"the base's {owner} {have[owner].version} needs it"
+
+    def _requires(self, name: str, *, extras: bool) -> Iterator[Requirement]:
+        distribution = self.facts.distributions.get(name)
+        for line in distribution.requires if distribution else ():
+            with suppress(InvalidRequirement):
+                requirement = Requirement(line)
+                marker = requirement.marker
+                if requirement.url or extras != ("extra" in str(marker)):
+                    continue
+                if extras or not marker or marker.evaluate(self._markers):
+                    yield requirement
+
+    @cached_property
+    def _markers(self) -> dict[str, str]:
+        return {
+            "python_full_version": self.target.python,
+            "python_version": ".".join(self.target.python.split(".")[:2]),
+            "platform_machine": self.target.platform.partition("-")[0],
+            "platform_system": "Linux",
+            "sys_platform": "linux",
+            "os_name": "posix",
+        }

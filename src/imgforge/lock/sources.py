@@ -1,0 +1,100 @@
+"""Locks what a source build starts from: an index's source distribution, git, or a folder."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from imgforge.cache.download import Wanted, fetch
+from imgforge.cache.store import Blob
+from imgforge.lock.archives import origin, store_folder
+from imgforge.lock.declared import Metadata, read_declared
+from imgforge.lock.git import store_checkout
+from imgforge.lock.session import Session
+from imgforge.lock.uv import NoSolution, Question, Target, solve
+from imgforge.lock.wheels import lock_sdist
+from imgforge.model.errors import ImageError, InputError
+from imgforge.model.lock import Artifact, Source
+from imgforge.model.spec import ImageSpec, SourceBuild
+
+
+def stated(spec: ImageSpec, name: str) -> SourceBuild:
+    return next((build for build in spec.source_builds if build.name == name), SourceBuild(name))
+
+
+@dataclass(frozen=True)
+class SourceFinder:
+    spec: ImageSpec
+    target: Target
+    keep: Mapping[str, Source]
+    ask_setup_py: Callable[[Source], Metadata]  # runs it in a container
+    session: Session
+
+    def __call__(self, name: str, asked: list[str]) -> Source:
+        build, session = stated(self.spec, name), self.session
+        old = self.keep.get(name)
+        if old and old.origin != origin(build):
+            old = None
+        commits: dict[str, str] = {}
+        if build.git or build.path:
+            if old:
+                return old
+            blob, commits = _snapshot(build, build.ref or "HEAD", session)
+            file = build.path.name if build.path and build.path.is_file() else f"{name}.tar"
+            archive = Artifact(
+                name, "0", file, blob.size, blob.sha256, "git" if build.git else "path"
+            )
+        else:
+            archive = self._sdist(name, asked, old)
+            if old and old.archive == archive:
+                return old
+        declared = read_declared(session.store.verified(archive.sha256, archive.file), name)
+        source = Source(archive, origin(build), declared.backend, declared.build_requires, commits)
+        found = declared.metadata or self.ask_setup_py(source)
+        if canonicalize_name(found.name) != name:
+            raise InputError(
+                f"{self.spec.tag}: the source given for {name} is that of {found.name}",
+                place=self.spec.place("source_builds"),
+                fix=f"name the entry {found.name}",
+            )
+        archive = replace(archive, version=str(Version(found.version)))
+        return replace(source, archive=archive, requires=found.requires)
+
+    def _sdist(self, name: str, asked: list[str], old: Source | None) -> Artifact:
+        question = Question(
+            asked,
+            preferences={name: old.archive.version} if old else {},
+            before=self.spec.resolve_before,
+            dependencies=False,
+            sdists=[name],
+            indexes=self.spec.indexes,
+        )
+        package = solve(question, self.target, self.session.host).get(name)
+        if package is None or package.sdist is None:
+            raise NoSolution(f"the index has no source distribution of {', '.join(asked)}")
+        archive = lock_sdist(package, self.session)
+        wanted = Wanted(archive.file, (package.sdist.url,), archive.sha256, archive.size)
+        fetch(self.session.store, [wanted], self.session.progress)
+        return archive
+
+
+def restore_snapshot(spec: ImageSpec, source: Source, session: Session) -> None:
+    """Makes the archive of a git commit or a folder again, on a machine that lacks it."""
+    archive = source.archive
+    blob, _ = _snapshot(stated(spec, archive.name), source.commits.get(".", ""), session)
+    if blob.sha256 != archive.sha256:
+        raise ImageError(
+            f"the source of {archive.name} is not the locked {archive.file}",
+            cause=f"locked sha256 {archive.sha256}, found {blob.sha256}",
+            fix=f"to accept it, run `imgforge lock {spec.tag} --upgrade {archive.name}`",
+        )
+
+
+def _snapshot(build: SourceBuild, ref: str, session: Session) -> tuple[Blob, dict[str, str]]:
+    if build.path and build.path.is_file():
+        return session.store.add_file(build.path), {}
+    if build.path:
+        return store_folder(build.path, session.store, local=True), {}
+    session.progress.say(f"fetching {build.name} with git")
+    return store_checkout(build.git or "", ref, session.store)
