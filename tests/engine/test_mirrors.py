@@ -60,7 +60,11 @@ def company(engine, debian_standin, plugin_standin, tmp_path_factory):
         WheelIndex(folder("private"), TOKEN) as private,
         derive(
             debian_standin,
-            [f"RUN echo 'deb [trusted=yes] {upstream.url}/tools ./' > /etc/apt/sources.list"],
+            [
+                "RUN apt-get update && apt-get install -y --no-install-recommends libibverbs1 && "
+                f"echo 'deb [trusted=yes] {upstream.url}/tools ./' > /etc/apt/sources.list"
+            ],
+            network="host",
         ) as base,
     ):
         add_installer(public)

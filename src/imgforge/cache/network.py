@@ -4,6 +4,7 @@ import netrc
 import os
 import re
 import ssl
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -17,6 +18,14 @@ _QUERY = re.compile(r"(://[^\s?]*)\?\S*")
 def redact(text: str) -> str:
     """The text without its URLs' credentials, or their queries, where signed links keep theirs."""
     return _USERINFO.sub("", _QUERY.sub(r"\1", _USERINFO.sub("", text)))
+
+
+def signed_in(url: str, index_url: str | None) -> str:
+    """A file gets its index's or mirror's credentials only if the same server holds it."""
+    index, file = urlsplit(index_url or ""), urlsplit(url)
+    if (index.scheme, index.netloc.rpartition("@")[2]) == (file.scheme, file.netloc):
+        return file._replace(netloc=index.netloc).geturl()
+    return url
 
 
 def trust() -> ssl.SSLContext:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote
 
-from imgforge.cache.network import redact
+from imgforge.cache.network import redact, signed_in
 from imgforge.lock.apt_query import Answer, ask_apt
 from imgforge.lock.session import Session
 from imgforge.model.errors import InputError, ServiceError
@@ -58,9 +58,11 @@ def deb_urls(
     debs: Sequence[Artifact], base: LockedBase, platform: str, session: Session
 ) -> list[tuple[str, ...]]:
     """Where this machine can get each package."""
-    archives = list(session.host.apt_mirrors.items())
-    if any(deb.index not in session.host.apt_mirrors for deb in debs):
-        archives = ask_apt(base, platform, {}, session).archives()
+    mirrors = session.host.apt_mirrors
+    archives = list(mirrors.items())
+    if any(deb.index not in mirrors for deb in debs):
+        answer = ask_apt(base, platform, {}, session)
+        archives = [(name, signed_in(uri, mirrors.get(name))) for name, uri in answer.archives()]
     return [
         tuple(
             dict.fromkeys(

@@ -6,8 +6,9 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
-from imgforge.cache.network import redact
+from imgforge.cache.network import netrc_login, redact
 from imgforge.engine.container import EXCHANGE, Job, run
 from imgforge.lock.base import base_image
 from imgforge.lock.session import Session
@@ -36,7 +37,9 @@ def ask_apt(
 ) -> Answer:
     """`question` holds the files that apt.sh describes."""
     files = {"apt.sh": _SCRIPT, **question}
-    files |= {f"mirrors/{name}": uri.encode() for name, uri in session.host.apt_mirrors.items()}
+    mirrors = session.host.apt_mirrors
+    files |= {f"mirrors/{name}": redact(uri).encode() for name, uri in mirrors.items()}
+    files["auth.conf"] = "".join(map(_login, mirrors.values())).encode()
     if session.host.ca_bundle:
         files["ca.pem"] = session.host.ca_bundle
     answer = (_in_container if base.digest else _on_host)(base, platform, files, session)
@@ -47,6 +50,17 @@ def ask_apt(
             fix="check this machine's network, and its proxy and mirror settings",
         )
     return answer
+
+
+def _login(mirror: str) -> str:
+    """In apt's auth.conf. Within an address, apt misreads a password that holds / or @."""
+    parts = urlsplit(mirror)
+    stated = parts.username and (unquote(parts.username), unquote(parts.password or ""))
+    login = stated or netrc_login(parts.hostname or "")
+    if not login:
+        return ""
+    password = f" password {login[1]}" if login[1] else ""
+    return f"machine {redact(mirror).rstrip('/')}/ login {login[0]}{password}\n"
 
 
 def _in_container(

@@ -22,14 +22,6 @@ _UNDATED = "1970-01-01T00:00:00Z"  # a cut-off date would otherwise hide a file 
 File = dict[str, Any]
 
 
-def signed_in(url: str, index_url: str | None) -> str:
-    """A file gets its index's credentials only if the same server holds it."""
-    index, file = urlsplit(index_url or ""), urlsplit(url)
-    if (index.scheme, index.netloc.rpartition("@")[2]) == (file.scheme, file.netloc):
-        return file._replace(netloc=index.netloc).geturl()
-    return url
-
-
 def list_files(index: str, index_url: str, package: str) -> list[File]:
     """In the JSON form, with whole addresses. Empty for a package that the index lacks."""
     response = _page(index, f"{index_url.rstrip('/')}/{package}/")
@@ -46,7 +38,7 @@ def list_files(index: str, index_url: str, package: str) -> list[File]:
         return [
             {
                 **file,
-                "url": signed_in(urljoin(base, file["url"]), index_url),
+                "url": network.signed_in(urljoin(base, file["url"]), index_url),
                 "upload-time": file.get("upload-time") or _UNDATED,
             }
             for file in files

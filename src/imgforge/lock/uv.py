@@ -15,9 +15,9 @@ from packaging import tags
 from packaging.utils import parse_wheel_filename
 from uv import find_uv_bin
 
+from imgforge.cache.network import signed_in
 from imgforge.lock.host import Host
 from imgforge.lock.indexes import DEFAULT_INDEX, index_of, routing
-from imgforge.lock.simple import signed_in
 from imgforge.lock.tools import run_tool
 from imgforge.model.errors import ServiceError
 from imgforge.model.spec import Index

@@ -3,6 +3,7 @@
 # base that is yet to be bootstrapped, as a hook of mmdebstrap. Reads and writes beside itself:
 #
 #   mirrors/NAME   the host's address for the archive NAME
+#   auth.conf      the logins for those
 #   preferences    versions to keep where the archive still has them
 #   steps/N-NAME   the packages of one step; each step builds on those before it
 #   rdma.tgz       the vendor's archive, offered to the steps from `rdma` on
@@ -18,7 +19,8 @@ etc=${1:-}/etc/apt
 [ -z "${MMDEBSTRAP_APT_CONFIG:-}" ] || export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"
 export LC_ALL=C
 
-mkdir -p "$etc/apt.conf.d" "$etc/preferences.d" "$etc/sources.list.d"
+mkdir -p "$etc/apt.conf.d" "$etc/auth.conf.d" "$etc/preferences.d" "$etc/sources.list.d"
+install -m 600 "$here/auth.conf" "$etc/auth.conf.d/00-imgforge.conf"
 {
   echo 'APT::Sandbox::User "root"; Acquire::Retries "3"; Acquire::Languages "none";'
   [ ! -f "$here/ca.pem" ] || echo "Acquire::https::CaInfo \"$here/ca.pem\";"
