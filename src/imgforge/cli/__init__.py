@@ -16,10 +16,12 @@ COMMANDS = {
     "list": "Expand and validate the matrix.",
     "lock": "Pin every input by hash.",
     "render": "Write images/<tag>/Dockerfile.",
+    "fetch": "Fill the cache; write a bundle or a plain context.",
     "build": "Lock, render, fetch, build and verify.",
     "verify": "Check an image, whoever built it.",
     "explain": "Say what a check looks for, and why.",
     "push": "Publish the images that passed.",
+    "diff": "Compare two locks or images.",
 }
 INTERRUPTED = 130
 

@@ -4,7 +4,10 @@ from typing import Any
 import click
 
 from imgforge.cli import options, running
+from imgforge.cli.console import Console
+from imgforge.lock.session import Session
 from imgforge.model.errors import ImageError, ImgforgeError
+from imgforge.pipeline.lineage import with_parents
 from imgforge.pipeline.runner import Policy
 from imgforge.report import json_format
 
@@ -13,6 +16,13 @@ from imgforge.report import json_format
 @options.tags
 @click.option("--locked", is_flag=True, help="Refuse a lock that is missing or stale.")
 @click.option("--offline", is_flag=True, help="Use nothing but the cache and the engine.")
+@click.option(
+    "--bundle",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Build from what `fetch --bundle` wrote, with --offline and --locked. "
+    "If there is no matrix, unpack the bundle's.",
+)
 @click.option("--push", is_flag=True, help="Publish the images once all have been verified.")
 @options.repository
 @click.option("--keep-going", is_flag=True, help="Go on after an image fails; push the others.")
@@ -31,6 +41,7 @@ def command(
     tags: tuple[str, ...],
     locked: bool,
     offline: bool,
+    bundle: Path | None,
     push: bool,
     repository: str | None,
     keep_going: bool,
@@ -40,20 +51,30 @@ def command(
     as_json: bool,
 ) -> int:
     """Bring the lock up to date, then render, fetch, build and verify."""
+    if bundle and relock_missing:
+        raise click.UsageError("--bundle builds exactly what is locked, so it cannot relock")
+    locked, offline = locked or bool(bundle), offline or bool(bundle)
     if locked and relock_missing:
         raise click.UsageError("--locked and --relock-missing contradict each other")
     if offline and push:
         raise click.UsageError(
             "--push needs the network; build --offline, then run `imgforge push`"
         )
+    if bundle:
+        from imgforge.pipeline.bundle.reading import take_in  # slow to import
+
+        bundled = take_in(bundle, file, Session(progress=Console(), offline=True))
+        tags = tags or bundled
     runner, specs = running.start(file, tags, offline=offline, gpus=gpus)
     target = running.destination(runner.project.matrix, repository) if push else None
     say = runner.session.progress.say
     results: dict[str, dict[str, Any]] = {}
     reports = []
     exit_code = 0
-    for spec in specs:
+    for spec in with_parents(runner.project.matrix, specs):
         try:
+            if spec.base.kind == "image" and not results[spec.base.name]["passed"]:
+                raise ImageError(f"{spec.tag} was not built: its base, {spec.base.name}, failed")
             report = runner.build(spec, Policy(locked, relock_missing))
         except ImgforgeError as error:
             say(str(error))

@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from imgforge.cli import options, running
-from imgforge.lock.resolve import PARTS, Upgrade
+from imgforge.lock.upgrade import PARTS, Upgrade
 from imgforge.model.errors import InputError
 from imgforge.model.spec import ImageSpec
-from imgforge.pipeline.locking import lock_problem
+from imgforge.pipeline.lineage import with_parents
+from imgforge.pipeline.locking import problem_in
 from imgforge.pipeline.project import Project, write_if_changed
 from imgforge.pipeline.rendering import dockerfile
 
@@ -37,14 +38,14 @@ def command(
         raise click.UsageError("--check changes nothing, so it cannot go with --upgrade")
     if check:
         matrix, specs = options.selected(file, tags)
-        return _check(Project(matrix), specs, as_json)
+        return _check(Project(matrix), with_parents(matrix, specs), as_json)
     runner, specs = running.start(file, tags)
     project = runner.project
     upgrade = Upgrade(EVERYTHING in upgrades, frozenset(upgrades) - {EVERYTHING})
     _refuse_unknown(project, specs, upgrade)
     results = []
-    for spec in specs:
-        locked = runner.locker.update(spec, project.folder(spec), upgrade)
+    for spec in with_parents(project.matrix, specs):
+        locked = runner.lock(spec, upgrade if spec in specs else Upgrade())
         write_if_changed(*dockerfile(project, spec)[:2])
         status = "new" if locked.new else "updated" if locked.changes else "unchanged"
         results.append(
@@ -58,7 +59,7 @@ def command(
 
 
 def _check(project: Project, specs: Sequence[ImageSpec], as_json: bool) -> int:
-    problems = {s.tag: lock_problem(s, project.read_lock(project.folder(s))) for s in specs}
+    problems = {s.tag: problem_in(project, s, project.read_lock(project.folder(s))) for s in specs}
     if as_json:
         options.print_json([{"tag": tag, "problem": problem} for tag, problem in problems.items()])
     else:

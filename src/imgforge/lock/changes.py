@@ -1,7 +1,7 @@
 """What differs between two locks."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from imgforge.model.lock import Artifact, Lock
 
@@ -25,14 +25,54 @@ def compare(kind: str, before: Mapping[str, str], after: Mapping[str, str]) -> I
             yield Change(kind, name, before.get(name), after.get(name))
 
 
-def changes(old: Lock, new: Lock) -> list[Change]:
-    bases = [{lock.base.name: lock.base.digest or "bootstrapped"} for lock in (old, new)]
-    return [
-        *compare("base", *bases),
-        *_compare_files("file", old.files, new.files),
-        *_compare_files("apt", old.debs(), new.debs()),
-        *_compare_files("python", old.wheels(), new.wheels()),
-    ]
+def changes(old: Lock | None, new: Lock | None) -> list[Change]:
+    """None stands for a lock that holds nothing."""
+    found: list[Change] = []
+    values, files = (_values(old), _values(new)), (_files(old), _files(new))
+    for kind in {**values[0], **values[1]}:
+        found += compare(kind, *(side.get(kind, {}) for side in values))
+    for kind in {**files[0], **files[1]}:
+        found += _compare_files(kind, *(side.get(kind, ()) for side in files))
+    return found
+
+
+def _values(lock: Lock | None) -> Mapping[str, Mapping[str, str]]:
+    if lock is None:
+        return {}
+    return {
+        "base": {lock.base.name: lock.base.digest or "bootstrapped"},
+        "config": {"platform": lock.platform, "python": lock.python.version},
+        "override": lock.python.overrides,
+        "commit": {
+            f"{build.archive.name}/{path}".removesuffix("/."): commit
+            for build in lock.builds
+            for path, commit in build.commits.items()
+        },
+        "build-env": {
+            f"{build.archive.name}/{name}": value
+            for build in lock.builds
+            for name, value in build.env.items()
+        },
+    }
+
+
+def _files(lock: Lock | None) -> Mapping[str, Iterable[Artifact]]:
+    """A builder shares most of its inputs with the image. Only the others are its own."""
+    if lock is None:
+        return {}
+    shared = {artifact.sha256 for artifact in (*lock.files, *lock.debs(), *lock.wheels())}
+    return {
+        "file": lock.files,
+        "apt": lock.debs(),
+        "python": lock.wheels(),
+        "source": [build.archive for build in lock.builds],
+        "build-input": [
+            replace(artifact, name=f"{build.archive.name}/{artifact.name}")
+            for build in lock.builds
+            for artifact in build.builder.artifacts()
+            if artifact.sha256 not in shared
+        ],
+    }
 
 
 def _compare_files(kind: str, old: Iterable[Artifact], new: Iterable[Artifact]) -> Iterator[Change]:

@@ -6,12 +6,14 @@ from pathlib import Path
 from imgforge.lock import lockfile
 from imgforge.lock.changes import Change, changes
 from imgforge.lock.inputs import input_hashes, stale_parts
-from imgforge.lock.resolve import Upgrade, resolve
+from imgforge.lock.resolve import resolve
 from imgforge.lock.session import Session
+from imgforge.lock.upgrade import Upgrade
 from imgforge.model.errors import InputError
 from imgforge.model.hashing import hash_value
 from imgforge.model.lock import Lock
 from imgforge.model.spec import ImageSpec
+from imgforge.pipeline.lineage import parent_lock
 from imgforge.pipeline.project import LOCK, Project, write_if_changed
 
 KEEP_ALL = Upgrade()
@@ -32,8 +34,20 @@ def lock_problem(spec: ImageSpec, lock: Lock | None) -> str | None:
     return f"has a lock that predates a change to {', '.join(stale)}" if stale else None
 
 
-def require_lock(spec: ImageSpec, lock: Lock | None, because: str) -> Lock:
-    problem = lock_problem(spec, lock)
+def problem_in(
+    project: Project, spec: ImageSpec, lock: Lock | None, *, private: bool = False
+) -> str | None:
+    """`lock_problem`, or that the image it builds on has changed."""
+    if problem := lock_problem(spec, lock):
+        return problem
+    if lock and lock.base.cell and not parent_lock(project, spec, lock, private=private):
+        return f"has a lock that predates a change to its base, {spec.base.name}"
+    return None
+
+
+def require_lock(project: Project, spec: ImageSpec, because: str) -> Lock:
+    lock = project.read_lock(project.folder(spec))
+    problem = problem_in(project, spec, lock)
     if problem or lock is None:
         raise InputError(
             f"{spec.tag} {problem}",
@@ -61,7 +75,7 @@ class Locker:
         if own and not upgrade and not lock_problem(spec, own):
             return Locked(own)
         if self.session.offline:
-            return Locked(require_lock(spec, own, "locking needs the network"))
+            return Locked(require_lock(project, spec, "locking needs the network"))
         old = start or own or project.read_lock(project.shared_folder(spec))
         key = hash_value([input_hashes(spec), old and lockfile.dumps(old), repr(upgrade)])
         if key not in self._resolved:
@@ -85,6 +99,10 @@ class Locker:
             say(f"{spec.tag}: updated {where}")
         for change in result.changes:
             say(f"  {change}")
-        versions = {wheel.name: wheel.version for wheel in lock.python.wheels}
+        for explanation in lock.python.limits.values():
+            say(f"  {explanation}")
+        if lift := lock.python.cublas:
+            say(f"  cuBLAS {lift.wheel.version} replaces the toolkit's {lift.replaces}")
+        versions = lock.pins()
         for name, version in lock.python.replaced.items():
             say(f"  {name} {versions[name]} replaces the base's {version}")

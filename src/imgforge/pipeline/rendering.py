@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from imgforge.model.spec import ImageSpec
-from imgforge.pipeline.locking import lock_problem
+from imgforge.pipeline.locking import problem_in
 from imgforge.pipeline.project import DOCKERFILE, Project, holds
 from imgforge.render.dockerfile import render_dockerfile
 
@@ -13,7 +13,7 @@ def dockerfile(project: Project, spec: ImageSpec) -> tuple[Path, str, bool]:
     """Where it goes, its text, and whether it is pinned. A stale lock pins nothing."""
     folder = project.folder(spec)
     lock = project.read_lock(folder)
-    pinned = lock_problem(spec, lock) is None
+    pinned = problem_in(project, spec, lock) is None
     return folder / DOCKERFILE, render_dockerfile(spec, lock if pinned else None), pinned
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from imgforge.checks import basis
-from imgforge.lock.fetch import DroppedError
-from imgforge.lock.resolve import Upgrade
+from imgforge.lock.base import held_base
+from imgforge.lock.fetch import DroppedError, fetch_inputs
 from imgforge.lock.session import Session
+from imgforge.lock.upgrade import Upgrade
 from imgforge.model.errors import ImageError
 from imgforge.model.expectation import Expectation
 from imgforge.model.lock import Lock
@@ -16,7 +17,8 @@ from imgforge.model.report import Report
 from imgforge.model.spec import Cluster, ImageSpec
 from imgforge.pipeline.building import build_image, built
 from imgforge.pipeline.expecting import expectation
-from imgforge.pipeline.locking import Locker, lock_problem, require_lock
+from imgforge.pipeline.lineage import inherit, parent_of
+from imgforge.pipeline.locking import KEEP_ALL, Locked, Locker, problem_in, require_lock
 from imgforge.pipeline.project import DOCKERFILE, Project, local_name, write_if_changed
 from imgforge.pipeline.verify import use_gpus, verify_image
 from imgforge.publish import publish
@@ -37,23 +39,50 @@ class Runner:
         self.project = project
         self.session = session
         self.locker = Locker(project, session)
+        self._private: set[str] = set()  # the tags that were built from a lock for this machine
+
+    def lock(self, spec: ImageSpec, upgrade: Upgrade = KEEP_ALL, *, locked: bool = False) -> Locked:
+        """A child is resolved in a container of its parent, which is built for that."""
+        project = self.project
+        if locked:
+            return Locked(require_lock(project, spec, "--locked forbids changing it"))
+        if self.session.offline:
+            return Locked(require_lock(project, spec, "locking needs the network"))
+        folder = project.folder(spec)
+        if spec.base.kind == "image" and (
+            upgrade or problem_in(project, spec, project.read_lock(folder))
+        ):
+            self._build_parents(spec)
+            upgrade = replace(upgrade, names=upgrade.names | {"base"})
+        return self.locker.update(spec, folder, upgrade)
+
+    def fetch(self, spec: ImageSpec, *, locked: bool = False, build_on: bool = False) -> Lock:
+        """A parent is built only if its apt may be needed, or a wheel is to `build_on` it."""
+        lock, store = self.lock(spec, locked=locked).lock, self.session.store
+        write_if_changed(self.project.folder(spec) / DOCKERFILE, recipe(spec, lock).dockerfile)
+        cached = all(store.has(artifact.sha256) for artifact in lock.artifacts())
+        if not (lock.base.cell and cached and not (build_on and lock.builds)):
+            self._build_parents(spec)
+            fetch_inputs(spec, lock, self.session)
+        for artifact in set(lock.artifacts()):
+            store.verified(artifact.sha256, artifact.file)
+        return lock
 
     def build(self, spec: ImageSpec, policy: Policy) -> Report:
+        """The caller takes a child's parents through this first."""
         folder = self.project.folder(spec)
-        if policy.locked:
-            lock = require_lock(
-                spec, self.project.read_lock(folder), "--locked forbids changing it"
-            )
+        if spec.base.kind == "image" and spec.base.name in self._private:
+            lock, image = self._build_privately(spec, self.project.read_lock(folder))
         else:
-            lock = self.locker.update(spec, folder).lock
-        try:
-            image = self._build(spec, lock, folder)
-        except DroppedError as error:
-            if not policy.relock_missing:
-                raise
-            self.session.progress.say(f"{error.message}; going on with a lock for this machine")
-            lock, image = self._build_privately(spec, lock)
-        expected = expectation(spec, lock)
+            lock = self.lock(spec, locked=policy.locked).lock
+            try:
+                image = self._build(spec, lock, folder)
+            except DroppedError as error:
+                if not policy.relock_missing:
+                    raise
+                self.session.progress.say(f"{error.message}; going on with a lock for this machine")
+                lock, image = self._build_privately(spec, lock)
+        expected = self._expectation(spec, lock)
         report = self.project.read_report(spec)
         current = report and (report.image, report.basis) == (image, basis(expected))
         if report and current and report.passed and not self.gpus:
@@ -65,7 +94,7 @@ class Runner:
         self, spec: ImageSpec, cluster: Cluster | None = None, only: Sequence[str] = ()
     ) -> Report:
         """A partial report, or one for another cluster, is not kept: it cannot open the gate."""
-        expected = expectation(spec, self._recipe_of_image(spec).lock)
+        expected = self._expectation(spec, self._recipe_of_image(spec).lock)
         if cluster and cluster != spec.cluster:
             expected = replace(expected, cluster=cluster, env={**spec.env, **cluster.env})
         return self._verify(spec, expected, only)
@@ -80,7 +109,7 @@ class Runner:
         return publish(
             self.session.engine,
             report,
-            basis=basis(expectation(spec, made_from.lock)),
+            basis=basis(self._expectation(spec, made_from.lock)),
             image=local_name(spec),
             repository=repository,
             fingerprint=made_from.fingerprint,
@@ -94,20 +123,34 @@ class Runner:
             build_image(self.project, spec, plan, self.session)
         )
 
-    def _build_privately(self, spec: ImageSpec, shared: Lock) -> tuple[Lock, str]:
+    def _build_parents(self, spec: ImageSpec) -> None:
+        if parent := parent_of(self.project.matrix, spec):
+            lock = self.lock(parent).lock
+            if not built(parent, recipe(parent, lock), self.session):
+                self._build_parents(parent)
+                self._build(parent, lock, self.project.folder(parent))
+
+    def _build_privately(self, spec: ImageSpec, shared: Lock | None) -> tuple[Lock, str]:
         """The Python pins stay. The Debian packages move only when they have to."""
+        self._private.add(spec.tag)
         folder = self.project.private_folder(spec)
         earlier = self.project.read_lock(folder)
-        if earlier and (earlier.inputs, earlier.python.wheels) == (
-            shared.inputs,
-            shared.python.wheels,
+        if (
+            earlier
+            and not problem_in(self.project, spec, earlier, private=True)
+            and (shared is None or earlier.python.wheels == shared.python.wheels)
+            and (not earlier.base.cell or held_base(earlier.base, self.session.engine))
         ):
             try:
                 return earlier, self._build(spec, earlier, folder)
             except DroppedError:
                 pass
-        lock = self.locker.update(spec, folder, Upgrade(names=frozenset({"apt"})), shared).lock
+        parts = {"apt", "base"} if spec.base.kind == "image" else {"apt"}
+        lock = self.locker.update(spec, folder, Upgrade(names=frozenset(parts)), shared).lock
         return lock, self._build(spec, lock, folder)
+
+    def _expectation(self, spec: ImageSpec, lock: Lock) -> Expectation:
+        return inherit(self.project, spec, lock, expectation(spec, lock))
 
     def _verify(self, spec: ImageSpec, expected: Expectation, only: Sequence[str] = ()) -> Report:
         engine, progress = self.session.engine, self.session.progress
@@ -122,7 +165,7 @@ class Runner:
         """The local image must be the one that the matrix describes today."""
         for folder in (self.project.folder(spec), self.project.private_folder(spec)):
             lock = self.project.read_lock(folder)
-            if lock and not lock_problem(spec, lock):
+            if lock and not problem_in(self.project, spec, lock, private=True):
                 plan = recipe(spec, lock)
                 if built(spec, plan, self.session):
                     return plan

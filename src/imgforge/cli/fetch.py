@@ -1,0 +1,80 @@
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.filesize import decimal
+
+from imgforge.cli import options, running
+from imgforge.model.spec import ImageSpec
+from imgforge.pipeline import plain_context
+from imgforge.pipeline.bundle import writing
+from imgforge.pipeline.expecting import has_network
+from imgforge.pipeline.lineage import with_parents
+from imgforge.pipeline.project import local_name
+
+
+@click.command("fetch")
+@options.tags
+@click.option("--locked", is_flag=True, help="Refuse a lock that is missing or stale.")
+@click.option(
+    "--bundle",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write one file that is enough for `imgforge build --bundle` with no network.",
+)
+@click.option(
+    "--context",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write a context that `docker build` builds with no imgforge.",
+)
+@options.as_json
+@click.pass_obj
+def command(
+    file: Path,
+    tags: tuple[str, ...],
+    locked: bool,
+    bundle: Path | None,
+    context: Path | None,
+    as_json: bool,
+) -> None:
+    """Put every locked input into the cache, and each base into the engine."""
+    if bundle:
+        writing.check_target(bundle)
+    if context:
+        plain_context.check_target(context)
+    runner, selected = running.start(file, tags)
+    project, session = runner.project, runner.session
+    specs = with_parents(project.matrix, selected)
+    if bundle:
+        writing.check_images(specs)
+    locks = {spec.tag: runner.fetch(spec, locked=locked, build_on=bool(context)) for spec in specs}
+    results: dict[str, dict[str, Any]] = {}
+    lines = []
+    for tag, lock in locks.items():
+        sizes = {artifact.sha256: artifact.size for artifact in lock.artifacts()}
+        results[tag] = {"tag": tag, "files": len(sizes), "size": sum(sizes.values())}
+        lines.append(f"{tag}: {len(sizes)} files in the cache, {decimal(sum(sizes.values()))}")
+    if bundle:
+        writing.write_bundle(bundle, project, specs, locks, session)
+        lines.append(f"wrote {bundle} ({decimal(bundle.stat().st_size)})")
+        for result in results.values():
+            result["bundle"] = str(bundle)
+    if context:
+        folders = plain_context.write_contexts(context, project, specs, locks, session)
+        lines.append(f"wrote {context}; build it with:")
+        for spec in specs:
+            build = _docker_build(spec, folders[spec.tag])
+            results[spec.tag].update(context=str(folders[spec.tag]), command=build)
+            lines.append(f"  {build}")
+    if as_json:
+        options.print_json(list(results.values()))
+    else:
+        click.echo("\n".join(lines))
+
+
+def _docker_build(spec: ImageSpec, folder: Path) -> str:
+    network = "host" if has_network(spec) else "none"
+    flags = [f"--network={network}", f"--platform={spec.platform}", f"--tag={local_name(spec)}"]
+    return "DOCKER_BUILDKIT=1 " + shlex.join(["docker", "build", *flags, str(folder.absolute())])

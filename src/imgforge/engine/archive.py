@@ -1,0 +1,24 @@
+"""Takes an image out of one engine, and puts it into another."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from imgforge.engine.client import Engine, engine_errors
+from imgforge.model.errors import ServiceError
+
+
+def export(engine: Engine, image: str) -> Iterator[bytes]:
+    """The bytes of `docker save`. Saved by its ID, an image carries no name."""
+    with engine_errors(f"save {image}"):
+        yield from engine.api.get_image(image)
+
+
+def load(engine: Engine, chunks: Iterable[bytes]) -> list[str]:
+    """Returns the ID or name of each image that came in."""
+    said = ""
+    with engine_errors("load an image"):
+        for event in engine.api.load_image(iter(chunks), quiet=True) or ():
+            if error := event.get("error"):
+                raise ServiceError("the container engine failed to load an image", cause=error)
+            said += event.get("stream", "")
+    return re.findall(r"^Loaded image[^:]*: (\S+)", said, re.MULTILINE)

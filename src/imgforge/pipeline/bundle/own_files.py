@@ -1,0 +1,98 @@
+"""Which of the project's files another machine needs."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from imgforge.lock.archives import LEFT_BY_BUILDS
+from imgforge.matrix import load
+from imgforge.model.bundled import bundled
+from imgforge.model.errors import InputError
+from imgforge.model.hashing import hash_file
+from imgforge.model.spec import ImageSpec
+from imgforge.pipeline.bundle.manifest import MATRIX, Entry, in_plain_folders
+from imgforge.pipeline.project import DOCKERFILE, LOCK, Project
+
+_LEFT_OUT = (".git", ".imgforge", "__pycache__")
+
+
+@dataclass(frozen=True)
+class Found:
+    source: Path
+    entry: Entry
+
+
+def own_files(project: Project, specs: Sequence[ImageSpec]) -> Mapping[str, Found]:
+    """The locks of `specs`, and the files of every image: a matrix is validated as a whole."""
+    root = project.matrix.path.parent
+    found: dict[str, Found] = {}
+    for spec in project.matrix.images:
+        for key, path in _stated(spec, root):
+            if not path.is_relative_to(root):
+                raise InputError(
+                    f"{spec.tag}: a bundle cannot hold {path}",
+                    cause="it is outside the matrix's folder, and a bundle unpacks only in there",
+                    place=spec.place(key),
+                    fix="move it into that folder, or put a link to it there",
+                )
+            unwanted = LEFT_BY_BUILDS if key == "source_builds" else ()
+            for name, item in _walk(path.relative_to(root), path.resolve(), unwanted):
+                if name not in found or item.entry.link:
+                    found[name] = item
+    for spec in specs:
+        for name in (LOCK, DOCKERFILE):
+            found.update(_walk(Path("images", spec.tag, name), project.folder(spec) / name))
+    found.update(_walk(Path(MATRIX), project.matrix.path.resolve()))
+    entries = {name: item.entry for name, item in found.items()}
+    found = {n: item for n, item in found.items() if n != "." and in_plain_folders(n, entries)}
+    _rehearse(found)
+    return found
+
+
+def _stated(spec: ImageSpec, root: Path) -> Iterator[tuple[str, Path]]:
+    yield from (("files", file.source) for file in spec.files)
+    yield from (("source_builds", build.path) for build in spec.source_builds if build.path)
+    for key, download in (("rdma", spec.rdma.download), ("nccl_plugin", spec.nccl_plugin)):
+        if download and download.path:
+            yield key, download.path
+    for workload in spec.workloads:
+        if workload.folder.is_relative_to(root / "workloads") or (
+            workload.folder.parent != bundled("workloads")
+        ):
+            yield "workloads", workload.folder
+
+
+def _walk(name: Path, source: Path, unwanted: Sequence[str] = ()) -> Iterator[tuple[str, Found]]:
+    """As in a build, a link inside a folder stays a link."""
+    if source.is_symlink():
+        yield name.as_posix(), Found(source, Entry(link=os.readlink(source)))
+    elif source.is_dir():
+        yield name.as_posix(), Found(source, Entry())
+        for child in sorted(source.iterdir()):
+            if child.name not in (*_LEFT_OUT, *unwanted):
+                yield from _walk(name / child.name, child)
+    elif source.is_file():
+        executable = bool(source.stat().st_mode & 0o100)
+        yield name.as_posix(), Found(source, Entry(hash_file(source), executable))
+
+
+def _rehearse(found: Mapping[str, Found]) -> None:
+    """A file that is missing should be missed here, and not on the far side."""
+    with tempfile.TemporaryDirectory(prefix="imgforge-") as folder:
+        for name, item in found.items():
+            path = Path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if item.entry == Entry():
+                path.mkdir(exist_ok=True)
+            else:
+                path.symlink_to(item.entry.link or item.source)
+        try:
+            load(Path(folder, MATRIX))
+        except InputError as error:
+            raise InputError(
+                "the matrix would not load from a bundle",
+                cause=str(error).replace(f"{folder}/", ""),
+                fix="a bundle holds the files that images use; take any other out of the matrix",
+            ) from None
