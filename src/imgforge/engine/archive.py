@@ -17,7 +17,8 @@ def load(engine: Engine, chunks: Iterable[bytes]) -> list[str]:
     """Returns the ID or name of each image that came in."""
     said = ""
     with engine_errors("load an image"):
-        for event in engine.api.load_image(iter(chunks), quiet=True) or ():
+        events = engine.api.load_image(iter(chunks), quiet=True)  # type: ignore[no-untyped-call]
+        for event in events or ():
             if error := event.get("error"):
                 raise ServiceError("the container engine failed to load an image", cause=error)
             said += event.get("stream", "")
