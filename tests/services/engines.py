@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import shlex
 import shutil
 import subprocess
+import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,10 +13,15 @@ from pathlib import Path
 
 import docker
 import docker.errors
+from filelock import FileLock
 
 from imgforge.engine.client import Engine
+from imgforge.model.hashing import hash_value
+from tests.standins.store import run_on_host
 
 PATIENCE = 120
+_PACKAGES = "docker.io,docker-cli,docker-buildx,podman,runc,base-files,coreutils,dash,tar,xz-utils"
+_SYSTEM_PATH = "/usr/sbin:/usr/bin"
 _HANDS_OFF_THE_NETWORK = (
     "--bridge=none --iptables=false --ip6tables=false --ip-forward=false --ip-masq=false"
 )
@@ -40,6 +47,87 @@ def dockerd(*, network=True):
     """The machine's own dockerd. Without `network`, in a namespace that has only loopback."""
     with _folder() as folder, _serving(folder, _dockerd(folder), network) as pid:
         yield Running(_host(folder), _enter(pid))
+
+
+@contextmanager
+def docker26(*, network=True):
+    """Debian 13's Docker, with its client and buildx."""
+    with _folder() as folder, _serving(folder, _dockerd(folder), network, debian13()) as pid:
+        yield Running(_host(folder), _enter(pid), _client("docker", folder, pid))
+
+
+@contextmanager
+def podman(*, network=True):
+    """Debian 13's Podman, and a `podman` command that shares its store."""
+    with _folder() as folder:
+        command = [*_podman_settings(folder), "podman", "system", "service", "--time=0"]
+        with _serving(folder, [*command, _host(folder)], network, debian13()) as pid:
+            client = _client("podman", folder, pid, _podman_settings(folder))
+            yield Running(_host(folder), _enter(pid), client)
+
+
+def debian13():
+    """The /usr of both. An engine sees it in place of the machine's, whichever release that is."""
+    tree = Path(os.environ["IMGFORGE_CACHE"], "engines", hash_value(_PACKAGES)[:12]).absolute()
+    tree.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(tree.with_suffix(".lock"), timeout=900):
+        if not tree.exists():
+            with tempfile.TemporaryDirectory(dir=tree.parent) as scratch:
+                root = Path(scratch, "root")
+                options = ("--variant=extract", f"--include={_PACKAGES}")
+                run_on_host("mmdebstrap", *options, "trixie", root)
+                (root / "usr").rename(tree)
+    return tree
+
+
+def _client(name, folder, pid, settings=()):
+    """Puts a command of that name on PATH that runs beside the engine."""
+    command = ["nsenter", f"--target={pid}", "--mount", "--net"]
+    inside = ["env", f"PATH={_SYSTEM_PATH}", *settings, name]
+    script = folder / "bin" / name
+    script.parent.mkdir()
+    script.write_text(
+        f'#!/bin/sh\nexec {shlex.join(command)} env --chdir="$PWD" {shlex.join(inside)} "$@"\n'
+    )
+    script.chmod(0o755)
+    return {"PATH": f"{script.parent}:{os.environ['PATH']}"}
+
+
+def _podman_settings(folder):
+    """Needs no systemd, and raises no limit, which a machine that is a container forbids."""
+    home = folder / "home/.config/containers"
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
+    files = {
+        "CONTAINERS_CONF": f"""
+            [containers]
+            default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+            log_driver = "k8s-file"
+            [network]
+            network_config_dir = "{folder}/networks"
+            [engine]
+            cgroup_manager = "cgroupfs"
+            events_logger = "file"
+            lock_type = "file"
+            runtime = "runc"
+            tmp_dir = "{folder}/tmp"
+        """,
+        "CONTAINERS_STORAGE_CONF": f"""
+            [storage]
+            driver = "overlay"
+            graphroot = "{folder}/data"
+            runroot = "{folder}/run"
+        """,
+        "CONTAINERS_REGISTRIES_CONF": """
+            [[registry]]
+            location = "127.0.0.1"
+            insecure = true
+        """,
+    }
+    for name, text in files.items():
+        (home / name).write_text(text)
+    places = [f"HOME={folder}/home", f"TMPDIR={folder}"]
+    return ["env", *places, *(f"{name}={home / name}" for name in files)]
 
 
 def _dockerd(folder):
@@ -79,10 +167,13 @@ def _folder():
 
 
 @contextmanager
-def _serving(folder, command, network, prepare=":"):
+def _serving(folder, command, network, usr=None):
     """Its mounts are in a namespace of its own, so none outlives it."""
     namespaces = ["--mount"] if network else ["--mount", "--net"]
-    script = f'{":" if network else "ip link set lo up"}; {prepare}; exec "$@"'
+    steps = [] if network else ["ip link set lo up"]
+    if usr:
+        steps += [f"mount --bind {shlex.quote(str(usr))} /usr", f"export PATH={_SYSTEM_PATH}"]
+    script = "; ".join([*steps, 'exec "$@"'])
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(
             ["unshare", *namespaces, "sh", "-ec", script, "sh", *command],

@@ -15,6 +15,7 @@ import requests
 import urllib3
 from docker.utils.utils import kwargs_from_env
 
+from imgforge.engine.discovery import find_host
 from imgforge.engine.streams import reader
 from imgforge.model.errors import ServiceError
 from imgforge.model.progress import SILENT, Progress
@@ -59,7 +60,7 @@ def engine_errors(doing: str) -> Iterator[None]:
 
 
 class Engine:
-    """A running engine, found as the `docker` command finds it."""
+    """A running engine, found as the `docker` and `podman` commands find it."""
 
     def __init__(self, api: docker.APIClient, host: str | None) -> None:
         self.api = api
@@ -69,14 +70,15 @@ class Engine:
     @classmethod
     def connect(cls) -> "Engine":
         try:
-            host = os.environ.get("DOCKER_HOST") or _context_host()
+            host = find_host()
             settings = kwargs_from_env({**os.environ, "DOCKER_HOST": host or ""})
             api = docker.APIClient(timeout=CONNECT_TIMEOUT, use_ssh_client=True, **settings)
         except _FAILURES as error:
             raise ServiceError(
                 "no container engine answers",
                 cause=str(error),
-                fix="start Docker 20.10 or later, or point DOCKER_HOST at it",
+                fix="start Docker 20.10 or later, or Podman's socket "
+                "(`systemctl --user start podman.socket`), or point DOCKER_HOST at one",
             ) from error
         api.timeout = DEFAULT_TIMEOUT
         return cls(api, host)
@@ -87,9 +89,22 @@ class Engine:
             return dict(self.api.info())
 
     @cached_property
-    def platform(self) -> str:
+    def _version(self) -> Mapping[str, Any]:
         with engine_errors("give its version"):
-            return f"linux/{self.api.version()['Arch']}"
+            return dict(self.api.version())
+
+    @property
+    def platform(self) -> str:
+        return f"linux/{self._version['Arch']}"
+
+    @property
+    def is_podman(self) -> bool:
+        return any("Podman" in part["Name"] for part in self._version.get("Components") or ())
+
+    @property
+    def data_root(self) -> str:
+        """Where it keeps its images, on its own machine."""
+        return str(self._info.get("DockerRootDir"))
 
     def inspect(self, image: str) -> ImageInfo | None:
         """The local image of that name or ID, if there is one."""
@@ -99,6 +114,9 @@ class Engine:
             except docker.errors.NotFound:
                 return None
         config = data.get("Config") or {}
+        digests = data.get("RepoDigests") or ()
+        if self.is_podman:  # it gives one to every image, and this host to those of no registry
+            digests = [name for name in digests if not name.startswith("localhost/")]
         return ImageInfo(
             id=data["Id"],
             platform=f"{data['Os']}/{data['Architecture']}",
@@ -108,7 +126,7 @@ class Engine:
             user=config.get("User") or "",
             layers=tuple(data["RootFS"].get("Layers") or ()),
             size=data["Size"],
-            repo_digests=tuple(data.get("RepoDigests") or ()),
+            repo_digests=tuple(digests),
             names=tuple(data.get("RepoTags") or ()),
         )
 
@@ -176,11 +194,6 @@ class Engine:
                 name.repository, name.tag, stream=True, decode=True, auth_config=auth
             )
             return _follow(events, f"push {name}", progress)
-
-
-def _context_host() -> str | None:
-    context = docker.ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
-    return str(context.Host) if context and context.Name != "default" else None
 
 
 def _follow(events: Iterable[Mapping[str, Any]], doing: str, progress: Progress) -> str:

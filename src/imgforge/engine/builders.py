@@ -1,0 +1,93 @@
+"""Chooses the command-line client that builds into an engine's store."""
+
+import os
+import re
+import subprocess
+from functools import cache
+
+from imgforge.engine.client import Engine
+from imgforge.engine.discovery import DOCKER_SOCKET
+from imgforge.model.errors import ServiceError
+
+# The time of every image, and of the files that its steps write. templates/tools/clock has it too.
+EPOCH = 946684800
+
+
+def build_command(engine: Engine, *, makes_image: bool) -> list[str]:
+    if engine.is_podman:
+        return [
+            *_podman(engine, makes_image),
+            "build",
+            "--layers",
+            "--force-rm",
+            "--pull=missing",
+            "--identity-label=false",
+            f"--timestamp={EPOCH}",
+        ]
+    words = [word for word in _buildkit() if makes_image or word != "--load"]
+    return [*words, "--progress=plain", f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}"]
+
+
+def build_environment() -> dict[str, str]:
+    # CONTAINER_HOST would turn `podman` into a remote client, which has to copy the context.
+    env = {name: value for name, value in os.environ.items() if name != "CONTAINER_HOST"}
+    # Attestations would turn the image into an index, which some runtimes cannot pull.
+    return {**env, "DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
+
+
+def _podman(engine: Engine, makes_image: bool) -> list[str]:
+    """Directly where this user's store is the engine's, and otherwise through its socket."""
+    clients = _on_path("podman")
+    if not clients:
+        raise ServiceError(
+            "the engine is Podman, and no `podman` command is on PATH", fix="install it"
+        )
+    podman, host = clients[0], engine.host or f"unix://{DOCKER_SOCKET}"
+    store = _answer(podman, "info", "--format={{.Store.GraphRoot}} {{.Host.ServiceIsRemote}}")
+    if host.startswith("unix://") and store == f"{engine.data_root} false":
+        return [podman]
+    if not makes_image:
+        raise ServiceError(
+            f"the Podman at {host} cannot hand back the files of a build",
+            cause="its store is not that of this user's `podman` command",
+            fix="run imgforge on its machine, as the user who owns it",
+        )
+    return [podman, f"--url={host}"]
+
+
+@cache
+def _buildkit() -> tuple[str, ...]:
+    """The first client on PATH that can. Up to Docker 20.10 it needs no buildx plugin."""
+    for docker in _on_path("docker"):
+        if _answer(docker, "buildx", "version"):
+            # The builder named after the context is the engine itself, whichever is selected.
+            context = _answer(docker, "context", "show") or "default"
+            return (docker, "buildx", "build", f"--builder={context}", "--load")
+        if re.match(r"Docker version 20\.10\.", _answer(docker, "--version")):
+            return (docker, "build")
+    for buildx in _on_path("docker-buildx"):
+        return (buildx, "build", "--builder=default", "--load")
+    raise ServiceError(
+        "no `docker` command on PATH can build with BuildKit",
+        fix="install Docker's buildx plugin (the package is docker-buildx or docker-buildx-plugin)",
+    )
+
+
+def _on_path(name: str) -> list[str]:
+    candidates = (os.path.join(folder, name) for folder in os.get_exec_path())
+    return [path for path in candidates if os.path.isfile(path) and os.access(path, os.X_OK)]
+
+
+def _answer(*command: str) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            env=build_environment(),
+            capture_output=True,
+            text=True,
+            timeout=60,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.strip() if done.returncode == 0 else ""
