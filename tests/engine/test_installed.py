@@ -38,7 +38,7 @@ def from_git(folder):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [from_wheel, from_git])
+@pytest.mark.parametrize("source", [from_wheel, pytest.param(from_git, marks=pytest.mark.slow)])
 def test_init_and_build(source, project, tmp_path, monkeypatch):
     uv, environment = find_uv_bin(), tmp_path / "environment"
     run(uv, "venv", "--python", sys.executable, environment, cwd=tmp_path)

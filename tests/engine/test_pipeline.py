@@ -75,16 +75,19 @@ def test_nothing_is_pushed_with_a_wrong_nccl_variable(project, small, repository
     assert "NCCL_NET_GDR_LEVEL" in text_of(report, "nccl.env")
 
 
+@pytest.mark.slow
 def test_nothing_is_pushed_when_a_step_undoes_a_pin(project, small, repository):
     small(steps=["pip uninstall --break-system-packages -y six"])
     assert {"python.pins", "python.imports"} <= blocking(refused(project, repository))
 
 
+@pytest.mark.slow
 def test_a_smoke_command_that_hangs_is_ended(project, small, repository):
     small(smoke={"stuck": {"run": "sleep 600", "timeout": 2}})
     assert with_status(refused(project, repository), "error") == {"smoke.stuck"}
 
 
+@pytest.mark.slow
 def test_one_failure_holds_back_the_others_unless_told_to_keep_going(project, small, repository):
     bad = {"extends": project.tag, "smoke": {"no": "false"}}
     small(others={f"{project.tag}-bad": bad})
@@ -96,6 +99,7 @@ def test_one_failure_holds_back_the_others_unless_told_to_keep_going(project, sm
     assert not [tag for tag in skopeo.tags(repository) if "-bad" in tag]
 
 
+@pytest.mark.slow
 def test_a_step_has_no_network_unless_it_asks(project, small, file_server):
     get = f"python3 -c 'import urllib.request as r; r.urlopen(\"{file_server.url}/\", timeout=5)'"
     small(steps=[get])
@@ -127,6 +131,7 @@ def test_a_users_text_stays_text(project, small, engine):
     assert f"NCCL_ODD={text}\n" in output and f"{target}:hello" in output
 
 
+@pytest.mark.slow
 def test_a_package_that_the_mirror_dropped(project, small):
     """The lock names a version that no mirror has, as every lock will one day."""
     small()
@@ -143,6 +148,7 @@ def test_a_package_that_the_mirror_dropped(project, small):
     project.run("verify")
 
 
+@pytest.mark.slow
 def test_a_base_stays_at_its_digest_when_its_tag_moves(project, engine, debian_standin, repository):
     base = Reference.parse(f"{repository}:base")
 

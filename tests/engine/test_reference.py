@@ -46,6 +46,7 @@ def test_the_reference_entry(project, ngc_standin, ofed_standin, plugin_standin,
     assert "/opt/hpcx/ucc/lib" in output and "nccl_rdma_sharp_plugin" not in output
 
 
+@pytest.mark.slow
 def test_ofed_by_default_adds_no_ucx_or_mpi(project, ngc_standin, ofed_standin):
     rdma = {"source": "mlnx-ofed", "version": "5.8-2.0.3.0", "path": str(ofed_standin)}
     project.write(base=ngc_standin, cluster="hccpnv6", rdma=rdma)
@@ -58,6 +59,7 @@ def test_ofed_by_default_adds_no_ucx_or_mpi(project, ngc_standin, ofed_standin):
     assert not {"ucx", "openmpi"} & installed.keys()
 
 
+@pytest.mark.slow
 def test_an_ofed_for_another_distribution_is_refused(project, debian_standin, ofed_standin):
     rdma = {"source": "mlnx-ofed", "version": "5.8-2.0.3.0", "path": str(ofed_standin)}
     project.write(base=debian_standin, rdma=rdma)

@@ -90,10 +90,6 @@ class LockedBuild(Source):
     builder: "Lock"
     env: Mapping[str, str] = field(default_factory=dict)  # what is known to be needed
 
-    @property
-    def source(self) -> Artifact:
-        return self.archive
-
 
 @dataclass(frozen=True)
 class Lock:

@@ -95,7 +95,8 @@ def test_the_symptoms_behind_those(second_attempt, tmp_path):
 
 def test_with_working_pins_only_the_missing_ops_remain(second_attempt, tmp_path):
     pins = "numpy==1.26.4 peft==0.10.0 huggingface-hub==0.23.4 setuptools==69.5.1"
-    with derive(second_attempt, [f"RUN {PIP} {pins}"], network="host") as mended:
+    left_over = "RUN python3 -m pip uninstall --break-system-packages --yes kernels"
+    with derive(second_attempt, [f"RUN {PIP} {pins}", left_over], network="host") as mended:
         report = verify(mended, tmp_path, "--only", "python.*")
-    assert blocking(report) == {"python.frameworks"}
+    assert blocking(report) == {"python.frameworks"}, failures(report, "python.requirements")
     assert failures(report, "python.frameworks").keys() == {"mmcv", "mmdet"}

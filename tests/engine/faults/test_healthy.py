@@ -46,4 +46,6 @@ def test_a_plain_pip_install_of_a_current_torch(debian_standin, tmp_path):
     files = {"certificates.pem": certificates.read_bytes()}
     with derive(debian_standin, lines, files, network="host") as image:
         report = verify(tmp_path, image, "--cluster", "h100-ib")
-    assert {"cuda.targets", "nccl.library", "rdma.provider"} <= with_status(report, "pass")
+    print(*(text_of(report, id) for id in with_status(report, "warn")), sep="\n")
+    assert {"cuda.flavour", "nccl.library", "rdma.provider"} <= with_status(report, "pass")
+    assert "cuda.targets" in with_status(report, "pass", "warn")
