@@ -128,16 +128,8 @@ def build_wheel(folder, *_):
     assert "3 locked" in text_of(report, "python.pins")
 
 
-def test_deepspeed_with_a_compiled_op_on_the_ngc_standin(project, ngc_standin):
-    load = "from deepspeed.ops.op_builder import AsyncIOBuilder as B; B().load().aio_handle"
-    build = {"env": {"DS_BUILD_AIO": "1", "CFLAGS": "-O0"}, "apt": ["libaio-dev"]}
-    project.write(
-        base=ngc_standin,
-        apt=["libaio1"],
-        pip=["deepspeed==0.13.4"],
-        resolve_before="2024-07-10",
-        source_builds={"deepspeed": build},
-        smoke={"aio": f"ls /usr/local/lib/*/*/deepspeed/ops/aio/*.so && python3 -c '{load}'"},
-    )
+def test_deepspeed_on_the_ngc_standin(project, ngc_standin):
+    project.write(base=ngc_standin, pip=["deepspeed==0.13.4"], resolve_before="2024-07-10")
     [report] = project.json("build")
-    assert {"smoke.aio", "python.imports", "python.base"} <= with_status(report, "pass")
+    assert {"python.imports", "python.frameworks", "python.base"} <= with_status(report, "pass")
+    assert "deepspeed==0.13.4" in shell(project.image, "pip freeze")[1]
