@@ -40,5 +40,6 @@ def test_what_cannot_serve_is_explained(project, debian_standin):
     project.write(base=debian_standin, rdma={"source": "doca", "version": doca.VERSION})
     assert "give the doca-host .deb's `url`" in project.run("lock", expect=2).stderr
     other = write_deb(project.folder, "other", "1", {})
-    project.write(base=debian_standin, rdma={"source": "doca", "path": other.name})
-    assert "not a doca-host package" in project.run("lock", expect=2).stderr
+    with derive(debian_standin, ["RUN : > /etc/apt/sources.list"]) as base:
+        project.write(base=base, rdma={"source": "doca", "path": other.name})
+        assert "not a doca-host package" in project.run("lock", expect=2).stderr

@@ -46,6 +46,7 @@ def configure(project, company, **changes):
         pip=["acme-core"],
         indexes={"acme": {"packages": ["acme-*"]}},
         nccl_plugin={"url": f"{company.upstream.url}/vendor/{company.plugin.name}"},
+        waivers=[{"check": "nccl.plugin", "reason": "this image has no NCCL"}],
     )
 
 
@@ -102,7 +103,7 @@ def locked(project, company):
 
 def served(company, pattern):
     servers = (company.mirror, company.public, company.private)
-    [path] = [path for server in servers for path in server.folder.rglob(pattern)]
+    [path] = [path for server in servers for path in server.folder.glob(f"*/**/{pattern}")]
     return path
 
 
@@ -198,14 +199,13 @@ def test_dropped_packages_are_looked_for_in_the_snapshots(locked, company, tmp_p
 @pytest.mark.slow
 def test_a_base_comes_from_its_mirror(project, engine, debian_standin, registry, tmp_path):
     def forget():
-        for name in (str(mirrored), str(mirrored.with_digest(digest))):
-            if engine.inspect(name):
-                engine.remove(name)
+        if engine.inspect(identity):
+            engine.api.remove_image(identity, force=True)
 
     mirrored = Reference.parse(f"{registry}/{project.tag}/ml/base:1")
     with derive(debian_standin, [f"LABEL base={project.tag}"]) as image:
         engine.api.tag(image, mirrored.repository, mirrored.tag)
-        digest = engine.push(mirrored)
+        digest, identity = engine.push(mirrored), engine.inspect(image).id
     with FileServer(tmp_path) as upstream:
         host = upstream.url.removeprefix("http://")
         (tmp_path / "config.yaml").write_text(f"registries:\n  {host}: {registry}/{project.tag}")
