@@ -41,6 +41,9 @@ class BaseFacts:
     python: str | None = None
     executable: str = "/usr/bin/python3"
     distributions: Mapping[str, Distribution] = field(default_factory=dict)
+    constraint_file: str = ""
+    constraints: tuple[str, ...] = ()  # its lines
+    cublas: str = ""  # the toolkit's libcublas
 
 
 def resolve_base(spec: ImageSpec, session: Session) -> LockedBase:
@@ -55,8 +58,9 @@ def resolve_base(spec: ImageSpec, session: Session) -> LockedBase:
         session.progress.say(f"{spec.base.name} comes from no registry: locking the local image")
         digest, local = image.id, True
     else:
-        digest, local = session.engine.pull(reference, spec.platform, session.progress), False
-        image = session.engine.inspect(str(reference.with_digest(digest)))
+        source = session.host.image_mirror(reference)
+        digest, local = session.engine.pull(source, spec.platform, session.progress), False
+        image = session.engine.inspect(str(source.with_digest(digest)))
     if image is None or image.platform != spec.platform:
         raise InputError(
             f"{spec.base.name} has no image for {spec.platform}",
@@ -100,8 +104,9 @@ def base_image(base: LockedBase, platform: str, session: Session) -> str:
         )
     reference = Reference.parse(base.name).with_digest(base.digest or "")
     if not session.offline:
-        session.engine.pull(reference, platform, session.progress)
-        image = held_base(base, session.engine)
+        source = session.host.image_mirror(reference)
+        session.engine.pull(source, platform, session.progress)
+        image = session.engine.inspect(str(source))
     if image is None:
         raise ServiceError(
             f"the engine does not hold {reference}",
@@ -191,6 +196,9 @@ def _parse(texts: Mapping[str, str]) -> BaseFacts:
         debs=frozenset(re.findall(r"^installed (\S+)", texts["debs"], re.MULTILINE)),
         python=python.get("version"),
         executable=python.get("executable", BaseFacts.executable),
+        constraint_file=python.get("constraint_file", ""),
+        constraints=tuple(python.get("constraints", ())),
+        cublas=python.get("cublas", ""),
         distributions={
             name: Distribution(found["version"], tuple(found["requires"]))
             for name, found in python.get("distributions", {}).items()

@@ -1,14 +1,17 @@
 """Which parts of a spec decide which parts of its lock. An `env` edit, for one, decides none."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 
+from imgforge.lock.archives import origin
 from imgforge.model.hashing import hash_file, hash_value
 from imgforge.model.lock import Lock
 from imgforge.model.spec import Download, ImageSpec
 
 
 def input_hashes(spec: ImageSpec) -> Mapping[str, str]:
-    parts = {
+    indexes = {index.name: sorted(index.packages) for index in spec.indexes}
+    parts: dict[str, object] = {
         "base": [spec.base.kind, spec.base.name, spec.platform],
         "rdma": [spec.rdma.source, spec.rdma.version, _download(spec.rdma.download)],
         "nccl_plugin": _download(spec.nccl_plugin),
@@ -19,8 +22,13 @@ def input_hashes(spec: ImageSpec) -> Mapping[str, str]:
             "provided": dict(spec.provided),
             "before": spec.resolve_before,
             "cublas": spec.cublas,
+            **({"indexes": indexes} if indexes else {}),
         },
     }
+    limits = [[*map(asdict, spec.limits)], sorted(spec.limits_off)]
+    builds = {b.name: [origin(b), b.requires, b.apt] for b in spec.source_builds}
+    if builds or any(limits):
+        parts["python"] = [parts["python"], limits, builds]
     return {name: hash_value(part)[:16] for name, part in parts.items()}
 
 
