@@ -10,6 +10,7 @@ from filelock import FileLock
 from imgforge.engine.build import Build, build
 from imgforge.engine.client import ImageInfo
 from imgforge.lock.base import FINGERPRINT_LABEL, point_at_base
+from imgforge.lock.compiling import built_wheel
 from imgforge.lock.fetch import fetch_inputs
 from imgforge.lock.session import Session
 from imgforge.model.errors import InputError, ServiceError
@@ -17,6 +18,7 @@ from imgforge.model.hashing import hash_value
 from imgforge.model.spec import ImageSpec
 from imgforge.pipeline.expecting import has_network
 from imgforge.pipeline.project import Project, local_name
+from imgforge.render.compilation import compilation
 from imgforge.render.context import write_context
 from imgforge.render.recipe import Recipe
 
@@ -60,7 +62,12 @@ def write_build_context(
     project: Project, spec: ImageSpec, recipe: Recipe, session: Session, folder: Path
 ) -> None:
     """All that the Dockerfile reads. The lock's inputs must have been fetched."""
-    write_context(recipe, session.store, folder)
+    wheels = [
+        built_wheel(b.archive.name, compilation(spec, b), session) for b in recipe.lock.builds
+    ]
+    write_context(
+        recipe, session.store, folder, {f"wheels/built/{file}": at for file, at in wheels}
+    )
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import os
 import shutil
 import zipfile
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,14 +13,18 @@ from imgforge.render.recipe import Copied, Recipe
 from imgforge.render.unpack import unpack_debs
 
 
-def write_context(recipe: Recipe, store: Store, folder: Path) -> None:
-    """Every locked file is hashed again on its way in."""
+def write_context(
+    recipe: Recipe, store: Store, folder: Path, built: Mapping[str, Path] | None = None
+) -> None:
+    """Every locked file is hashed again on its way in. `built` holds the compiled wheels."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "Dockerfile").write_text(recipe.dockerfile, encoding="utf-8")
     with ThreadPoolExecutor(4) as pool:
         sources = pool.map(lambda a: store.verified(a.sha256, a.file), recipe.locked.values())
         for name, source in zip(recipe.locked, sources, strict=True):
             _link(source, folder / name)
+    for name, source in (built or {}).items():
+        _link(source, folder / name)
     for name, item in recipe.copied.items():
         _copy(item, folder / name)
     if installer := recipe.lock.python.installer:
