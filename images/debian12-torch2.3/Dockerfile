@@ -5,8 +5,7 @@
 FROM scratch AS bootstrap
 ADD unpacked.tar /
 RUN --mount=source=tools,target=/.tools --mount=source=debs/base,target=/.inputs \
-    /.tools/bootstrap && \
-    printf '%s\n' /usr/local/nvidia/lib /usr/local/nvidia/lib64 >/etc/ld.so.conf.d/nvidia.conf
+    /.tools/bootstrap
 
 FROM scratch
 # One layer, in place of the unpacked files and the installed ones.
@@ -80,9 +79,17 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
       torchvision==0.18.0 \
       typing-extensions==4.12.2
 
+# Keeps a later `pip install` from undoing what was decided here.
+RUN --mount=source=tools,target=/.tools \
+    /usr/bin/python3 -B /.tools/hold_pins.py \
+      --override=nvidia-cublas-cu12==12.3.4.1
+ENV UV_CONSTRAINT=/etc/pip/overrides.txt
+
 # Workloads.
-COPY workloads/vit/ /workspace/classification/
-COPY workloads/collectives/ /workspace/collectives/
+RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs \
+    /.tools/place \
+      vit /workspace/classification \
+      collectives /workspace/collectives
 WORKDIR /workspace
 
 # Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
@@ -107,4 +114,5 @@ RUN --mount=source=tools,target=/.tools \
       NCCL_NET_GDR_LEVEL \
       NCCL_IB_QPS_PER_CONNECTION \
       NCCL_IB_TC \
-      NCCL_IB_TIMEOUT
+      NCCL_IB_TIMEOUT && \
+    /.tools/tidy

@@ -68,8 +68,10 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
       torchvision
 
 # Workloads.
-COPY workloads/vit/ /workspace/classification/
-COPY workloads/collectives/ /workspace/collectives/
+RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs \
+    /.tools/place \
+      vit /workspace/classification \
+      collectives /workspace/collectives
 WORKDIR /workspace
 
 # Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
@@ -94,4 +96,5 @@ RUN --mount=source=tools,target=/.tools \
       NCCL_NET_GDR_LEVEL \
       NCCL_IB_QPS_PER_CONNECTION \
       NCCL_IB_TC \
-      NCCL_IB_TIMEOUT
+      NCCL_IB_TIMEOUT && \
+    /.tools/tidy

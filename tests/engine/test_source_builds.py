@@ -72,7 +72,7 @@ def test_git_is_pinned_and_its_setup_py_never_runs_on_the_host(
     setup = f"""
 import os, setuptools
 os.makedirs({str(trace)!r})
-setuptools.setup(name="own-tool", version="2." + "1", packages=["own_tool"], install_requires=["six"])
+setuptools.setup(name="own-tool", version="2.1", packages=["own_tool"], install_requires=["six"])
 """
     outer_commit = commit(outer, {"setup.py": setup})
     source = {"own-tool": {"git": f"{file_server.url}/{outer.name}/.git", "ref": "main"}}

@@ -40,4 +40,11 @@ def test_hadolint_passes_them():
 
 
 def test_shellcheck_passes_the_scripts_that_they_run():
-    check("shellcheck", *ROOT.glob("templates/tools/*"), *ROOT.glob("src/imgforge/lock/data/*.sh"))
+    tools = [tool for tool in ROOT.glob("templates/tools/*") if tool.suffix != ".py"]
+    check(
+        "shellcheck",
+        "--external-sources",
+        f"--source-path={ROOT}",
+        *tools,
+        *ROOT.glob("src/imgforge/lock/data/*.sh"),
+    )

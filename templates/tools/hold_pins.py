@@ -1,5 +1,4 @@
-#!/usr/bin/env python3
-"""hold-pins [--override=NAME==VERSION] [--provided=NAME=SUPPLIER] [--replaced=NAME] [--file=FILE]
+"""hold_pins.py [--override=NAME==VERSION] [--provided=NAME=BY] [--replaced=NAME] [--file=FILE]
 
 An installer puts back whatever the installed packages' metadata asks for. So that metadata stops
 asking for another version of an override, or for a package that the base supplies under another
@@ -50,7 +49,9 @@ def loosen(distribution, names):
 def constrain(path, struck, pins):
     lines = path.read_text().splitlines() if path.exists() else []
     path.parent.mkdir(exist_ok=True)
-    path.write_text("".join(f"{x}\n" for x in [*(x for x in lines if canonical(x) not in struck), *pins]))
+    path.write_text(
+        "".join(f"{x}\n" for x in [*(x for x in lines if canonical(x) not in struck), *pins])
+    )
 
 
 def configure_pip():
@@ -69,7 +70,10 @@ def main():
     parser.add_argument("--file", type=Path)
     arguments = parser.parse_args()
     overridden = {canonical(pin) for pin in arguments.override}
-    names = {**{name: name for name in overridden}, **dict(x.split("=") for x in arguments.provided)}
+    names = {
+        **{name: name for name in overridden},
+        **dict(x.split("=") for x in arguments.provided),
+    }
     for distribution in metadata.distributions():
         if names.keys() & set(map(canonical, distribution.requires or ())):
             loosen(distribution, names)

@@ -1,5 +1,4 @@
-#!/usr/bin/env python3
-"""build-wheel wheel|metadata BACKEND [FOLDER...]
+"""build_wheel.py wheel|metadata BACKEND [FOLDER...]
 
 Builds the source archive in /.inputs into /built, with the packages that are installed. A build in
 isolation would not see torch, and mmcv and its like would then leave out their compiled parts.
@@ -20,7 +19,9 @@ MEMORY_FOR_A_JOB = 4 << 30
 def jobs():
     """nvcc takes gigabytes for one file, so memory runs out before the cores do."""
     memory = int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0]) << 10
-    for limit in map(Path, ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")):
+    for limit in map(
+        Path, ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+    ):
         if limit.exists() and limit.read_text().strip().isdigit():
             memory = min(memory, int(limit.read_text()))
     return max(1, min(len(os.sched_getaffinity(0)), memory // MEMORY_FOR_A_JOB))
@@ -45,7 +46,9 @@ def main(goal, backend_name, *folders):
     prepare_environment()
     sys.path[:1] = map(os.path.abspath, folders)
     module, _, attributes = backend_name.partition(":")
-    backend = functools.reduce(getattr, filter(None, attributes.split(".")), importlib.import_module(module))
+    backend = functools.reduce(
+        getattr, filter(None, attributes.split(".")), importlib.import_module(module)
+    )
     os.mkdir("/built")
     if goal == "metadata" and hasattr(backend, "prepare_metadata_for_build_wheel"):
         os.mkdir("/prepared")

@@ -1,5 +1,4 @@
-#!/usr/bin/env python3
-"""lift-cublas VERSION FOLDER
+"""lift_cublas.py VERSION FOLDER
 
 Replaces libcublas and libcublasLt in a toolkit's FOLDER, and their headers, with those of the wheel
 in /.inputs. The two go together: one of each release loads, and then multiplies wrongly.
