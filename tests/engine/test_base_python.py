@@ -1,5 +1,7 @@
 """Resolving on top of what a base already holds."""
 
+import platform
+
 import pytest
 
 from tests.project import shipped_matrix, text_of, with_status
@@ -128,3 +130,25 @@ def test_cublas_is_lifted_in_the_toolkit(project, ngc_standin):
     evidence = text_of(report, "cublas.version")
     assert "libcublas.so.12.4.5.8" in evidence and "libcublasLt.so.12.4.5.8" in evidence
     assert project.wheels == {}
+
+
+def test_what_the_base_compiled_itself_is_not_taken_for_the_indexs(
+    project, indexed, debian_standin, tmp_path
+):
+    """The index has a wheel for this platform under the same version, with other requirements."""
+    theirs = write_wheel(tmp_path, "compiled", "2.0", ["runtime"]).read_bytes()
+    indexed.publish(
+        "compiled", f"compiled-2.0-cp311-cp311-manylinux_2_17_{platform.machine()}.whl", theirs
+    )
+    indexed.add("runtime", "1.0")
+    indexed.add("early", "1.16")
+    indexed.add("alpha", "1.0", ["compiled", "early>=1.16", "beta==0.4b0"])
+    ours = [
+        write_wheel(tmp_path, *x)
+        for x in (("compiled", "2.0"), ("early", "1.15rc2"), ("beta", "0.4b0"))
+    ]
+    lines = ["COPY *.whl /opt/", f"RUN {PIP} --no-index --no-deps /opt/*.whl"]
+    with derive(debian_standin, lines, {wheel.name: wheel for wheel in ours}) as base:
+        project.write(base=base, pip=["alpha"])
+        project.run("lock")
+    assert project.wheels == {"alpha": "1.0", "early": "1.16"}

@@ -145,7 +145,11 @@ def test_a_package_that_the_mirror_dropped(project, small):
     assert "~ apt perftest 0.1-1 ->" in project.run("build", "--relock-missing").stderr
     assert {path: path.read_bytes() for path in project.lock_file.parent.iterdir()} == before
     assert "resolving" not in project.run("build", "--relock-missing").stderr
-    project.run("verify")
+    project.run("verify", "--only=python.pins")
+
+    lock["python"]["wheels"][-1]["sha256"] = "1" * 64  # a colleague's upgrade arrives
+    project.lock_file.write_text(json.dumps(lock))
+    assert "has changed since it was built" in project.run("verify", expect=1).stderr
 
 
 @pytest.mark.slow

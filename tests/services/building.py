@@ -5,7 +5,7 @@ from pathlib import Path
 
 from imgforge.cli.running import start
 from imgforge.lock.fetch import DroppedError
-from imgforge.lock.resolve import Upgrade
+from imgforge.lock.upgrade import Upgrade
 from imgforge.pipeline.building import build_image
 from imgforge.render.recipe import recipe
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from imgforge.cache.store import Blob, Store
+from imgforge.model.generated import is_generated
 from imgforge.model.hashing import hash_file, hash_value
 from imgforge.model.spec import SourceBuild
 
@@ -18,7 +19,7 @@ LEFT_BY_BUILDS = ("build", "dist", ".venv", ".imgforge")
 def _entries(root: Path, folder: Path, local: bool) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         left_over = path.suffix == ".egg-info" or (folder == root and path.name in LEFT_BY_BUILDS)
-        if path.name in _ANYWHERE or (local and left_over):
+        if path.name in _ANYWHERE or (local and (left_over or is_generated(path))):
             continue
         if path.is_symlink() or path.is_file():
             yield path

@@ -23,7 +23,7 @@ cat /etc/os-release > {RESULTS}/os-release
 getconf GNU_LIBC_VERSION > {RESULTS}/glibc
 dpkg-query -W -f '${{db:Status-Status}} ${{Package}}\\n' > {RESULTS}/debs
 python=$(command -v python3 || command -v python) || exit 0
-cd {EXCHANGE} && "$python" -B -m probe.base {RESULTS}/python
+cd {EXCHANGE} && "$python" -s -B -m probe.base {RESULTS}/python
 """
 
 
@@ -88,7 +88,8 @@ def _user(image: ImageInfo) -> str:
 
 def base_image(base: LockedBase, platform: str, session: Session) -> str:
     """Makes sure that the engine holds exactly the locked base, and returns its ID."""
-    if image := held_base(base, session.engine):
+    image = held_base(base, session.engine)
+    if image and image.platform == platform:  # one digest can name an image for each platform
         return image.id
     if base.cell:
         raise ImageError(
@@ -107,7 +108,7 @@ def base_image(base: LockedBase, platform: str, session: Session) -> str:
         source = session.host.image_mirror(reference)
         session.engine.pull(source, platform, session.progress)
         image = session.engine.inspect(str(source))
-    if image is None:
+    if image is None or image.platform != platform:
         raise ServiceError(
             f"the engine does not hold {reference}",
             fix="run with the network, or with a bundle that holds this base",

@@ -24,7 +24,9 @@ def needs_file(spec: ImageSpec, name: str) -> bool:
 
 def resolve_file(spec: ImageSpec, name: str, base_os: str, session: Session) -> Artifact:
     """`name` is the matrix key: "rdma" or "nccl_plugin"."""
-    download = _stated(spec, name) or Download(url=_vendor_url(spec, _vendor_file(spec, base_os)))
+    download = stated_download(spec, name) or Download(
+        url=_vendor_url(spec, _vendor_file(spec, base_os))
+    )
     url = _url(download)
     file = re.sub(r"[^\w.+-]|^\W", "_", unquote(PurePosixPath(urlsplit(url).path).name), flags=re.A)
     if name == "nccl_plugin" and not file.endswith(".deb"):
@@ -47,11 +49,11 @@ def resolve_file(spec: ImageSpec, name: str, base_os: str, session: Session) -> 
 
 
 def file_url(spec: ImageSpec, artifact: Artifact) -> str:
-    download = _stated(spec, artifact.name)
+    download = stated_download(spec, artifact.name)
     return _url(download) if download else _vendor_url(spec, artifact.file)
 
 
-def _stated(spec: ImageSpec, name: str) -> Download | None:
+def stated_download(spec: ImageSpec, name: str) -> Download | None:
     return spec.rdma.download if name == "rdma" else spec.nccl_plugin
 
 

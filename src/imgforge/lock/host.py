@@ -141,12 +141,17 @@ def _uv_index() -> str | None:
     ):
         try:
             settings = tomli.loads(path.read_text(encoding="utf-8"))
+            urls = [index.get("url") for index in settings.get("index", []) if index.get("default")]
+            urls += [settings.get("pip", {}).get("index-url"), settings.get("index-url")]
         except OSError:
             continue
-        except ValueError as error:
-            raise InputError(f"uv's settings: {error}", place=Place(str(path))) from error
-        urls = [index.get("url") for index in settings.get("index", []) if index.get("default")]
-        urls += [settings.get("pip", {}).get("index-url"), settings.get("index-url")]
+        except (ValueError, AttributeError, TypeError) as error:
+            raise InputError(
+                "uv's settings cannot be read",
+                cause=str(error),
+                place=Place(str(path)),
+                fix="correct the file; an index is written as [[index]]",
+            ) from error
         if url := next(filter(None, urls), None):
             return str(url)
     return None

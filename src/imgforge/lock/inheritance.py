@@ -1,13 +1,13 @@
 """What the base's own Python packages mean for a resolution."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion
 
 from imgforge.lock.base import BaseFacts
@@ -59,7 +59,8 @@ class Inheritance:
         """As the resolver is to see them."""
         versions = {}
         for name, distribution in self.facts.distributions.items():
-            with suppress(InvalidVersion):  # no requirement could be met by it
+            with suppress(InvalidName, InvalidVersion):  # no requirement could be met by it
+                canonicalize_name(name, validate=True)
                 versions[name] = stub_version(distribution.version)
         stood_for = {name: versions[s] for name, s in self.provided.items() if s in versions}
         return versions | stood_for
@@ -67,11 +68,18 @@ class Inheritance:
     def write_stubs(self, folder: Path) -> dict[str, Path]:
         """A stub keeps only its extras: the rest is installed, or was in conflict already."""
         return {
-            name: write_stub(
-                folder, name, version, [str(r) for r in self._requires(name, extras=True)]
+            name: self.write_stub(
+                folder, name, version, map(str, self._requires(name, extras=True))
             )
             for name, version in self.versions.items()
         }
+
+    def write_stub(self, folder: Path, name: str, version: str, requires: Iterable[str]) -> Path:
+        return write_stub(folder, name, version, requires, self._best_tag)
+
+    @cached_property
+    def _best_tag(self) -> str:
+        return str(self.target.tags()[0])
 
     def fixed(self) -> set[str]:
         """Those that no index may supply. An index knows a vendor's build by name alone."""
@@ -108,7 +116,7 @@ class Inheritance:
     def _requires(self, name: str, *, extras: bool) -> Iterator[Requirement]:
         distribution = self.facts.distributions.get(name)
         for line in distribution.requires if distribution else ():
-            with suppress(InvalidRequirement):
+            with suppress(ValueError):  # old metadata that no installer reads any more
                 requirement = Requirement(line)
                 marker = requirement.marker
                 if requirement.url or extras != ("extra" in str(marker)):

@@ -13,7 +13,6 @@ from imgforge.lock import cublas
 from imgforge.lock.inheritance import Inheritance
 from imgforge.lock.knowledge import name_of, table
 from imgforge.lock.session import Session
-from imgforge.lock.stubs import write_stub
 from imgforge.lock.uv import NoSolution, Question, Resolved, solve
 from imgforge.lock.wheels import lock_wheels
 from imgforge.model.errors import InputError
@@ -198,7 +197,9 @@ class _Search:
             raise self._refusal(unless_absent or error) from None
         folder = self.folder / "sources"
         folder.mkdir(exist_ok=True)
-        self.stubs[name] = write_stub(folder, name, source.archive.version, source.requires)
+        self.stubs[name] = self.base.write_stub(
+            folder, name, source.archive.version, source.requires
+        )
 
     def _refusal(self, error: NoSolution) -> InputError:
         spec = self.base.spec

@@ -8,7 +8,7 @@ from imgforge.lock.apt import resolve_apt
 from imgforge.lock.base import BaseFacts, measure, resolve_base
 from imgforge.lock.builders import Builders
 from imgforge.lock.fetch import fetch_files
-from imgforge.lock.files import MACHINES, needs_file, resolve_file
+from imgforge.lock.files import MACHINES, needs_file, resolve_file, stated_download
 from imgforge.lock.inheritance import Inheritance
 from imgforge.lock.inputs import input_hashes
 from imgforge.lock.lockfile import validate
@@ -32,7 +32,11 @@ def resolve(spec: ImageSpec, old: Lock | None, upgrade: Upgrade, session: Sessio
     same_base = bool(old and old.base == base and old.platform == spec.platform)
     facts = measure(spec, base, session)
     files = tuple(
-        (old.file(name) if old and same_base and holds(name) else None)
+        (
+            old.file(name)
+            if old and (same_base or stated_download(spec, name)) and holds(name)
+            else None
+        )
         or resolve_file(spec, name, facts.os, session)
         for name in ("rdma", "nccl_plugin")
         if needs_file(spec, name)

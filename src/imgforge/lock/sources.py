@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from packaging.utils import canonicalize_name
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from imgforge.cache.download import Wanted, fetch
 from imgforge.cache.store import Blob
@@ -58,7 +58,14 @@ class SourceFinder:
                 place=self.spec.place("source_builds"),
                 fix=f"name the entry {found.name}",
             )
-        archive = replace(archive, version=str(Version(found.version)))
+        try:
+            archive = replace(archive, version=str(Version(found.version)))
+        except InvalidVersion:
+            raise InputError(
+                f"{self.spec.tag}: {name} gives its version as {found.version!r}",
+                place=self.spec.place("source_builds"),
+                fix="give the package a version such as 0.1.dev0",
+            ) from None
         return replace(source, archive=archive, requires=found.requires)
 
     def _sdist(self, name: str, asked: list[str], old: Source | None) -> Artifact:

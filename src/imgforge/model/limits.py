@@ -43,6 +43,11 @@ def known_limits() -> tuple[Limit, ...]:
     )
 
 
+def is_snapshot(version: Version) -> bool:
+    """A vendor's build from between releases, as opposed to a published pre-release."""
+    return version.pre == ("a", 0) or (version.is_prerelease and version.local is not None)
+
+
 def satisfies(version: str, specifier: SpecifierSet) -> bool:
     """A vendor's snapshot, such as NGC's torch 2.3.0a0+40ec155e58, also counts as its release."""
     if not specifier:
@@ -51,6 +56,5 @@ def satisfies(version: str, specifier: SpecifierSet) -> bool:
         parsed = Version(version)
     except InvalidVersion:
         return False
-    snapshot = parsed.pre == ("a", 0) or (parsed.is_prerelease and parsed.local is not None)
-    forms = [parsed, Version(parsed.base_version)] if snapshot else [parsed]
+    forms = [parsed, Version(parsed.base_version)] if is_snapshot(parsed) else [parsed]
     return any(specifier.contains(form, prereleases=True) for form in forms)

@@ -7,6 +7,7 @@ from pathlib import Path
 from imgforge.cache.atomic import write_atomically
 from imgforge.lock import lockfile
 from imgforge.model.errors import InputError
+from imgforge.model.hashing import hash_file
 from imgforge.model.lock import Lock
 from imgforge.model.report import Report
 from imgforge.model.spec import ImageSpec, Matrix
@@ -39,7 +40,9 @@ class Project:
         return self.images / spec.tag
 
     def private_folder(self, spec: ImageSpec) -> Path:
-        return self.state("images", spec.tag)
+        """One for each state of the shared lock, so that a private lock never outlives it."""
+        shared = self.shared_folder(spec) / LOCK
+        return self.state("images", spec.tag, hash_file(shared)[:12] if shared.exists() else "new")
 
     def folder(self, spec: ImageSpec) -> Path:
         """A `native` image that was locked on another platform keeps that lock untouched."""

@@ -138,7 +138,6 @@ class Runner:
         if (
             earlier
             and not problem_in(self.project, spec, earlier, private=True)
-            and (shared is None or earlier.python.wheels == shared.python.wheels)
             and (not earlier.base.cell or held_base(earlier.base, self.session.engine))
         ):
             try:

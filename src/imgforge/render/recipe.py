@@ -8,6 +8,7 @@ from pathlib import Path
 
 from imgforge.model.bundled import bundled
 from imgforge.model.errors import InputError
+from imgforge.model.generated import is_generated
 from imgforge.model.hashing import hash_file, hash_value
 from imgforge.model.lock import Artifact, Lock
 from imgforge.model.spec import ImageSpec
@@ -84,7 +85,7 @@ def _tree(name: str, source: Path, mode: int | None) -> Iterator[tuple[str, Copi
     elif source.is_dir():
         yield name, Copied(source, 0o755)
         for child in sorted(source.iterdir()):
-            if child.name not in _NOT_COPIED:
+            if child.name not in _NOT_COPIED and not is_generated(child):
                 yield from _tree(f"{name}/{child.name}", child, mode)
     elif source.is_file():
         usual = 0o755 if source.stat().st_mode & 0o100 else 0o644

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from imgforge.lock import lockfile
+from imgforge.lock.archives import hash_local
 from imgforge.model.errors import InputError
 from imgforge.model.spec import Base, ImageSpec, OwnFile, Step
 from imgforge.render.dockerfile import render_dockerfile
@@ -54,3 +55,13 @@ def test_a_step_cannot_add_an_instruction():
 def test_a_version_range_is_not_a_redirection():
     text = render_dockerfile(replace(SPEC, pip=("transformers>=4.40,<4.41",)), None)
     assert "UNPINNED" in text and "'transformers>=4.40,<4.41'" in text
+
+
+def test_a_project_that_copies_itself_leaves_out_what_imgforge_writes(tmp_path):
+    (tmp_path / "matrix.yaml").write_text("a")
+    spec = replace(SPEC, files=(OwnFile(tmp_path, "/app"),))
+    before = recipe(spec, LOCK).fingerprint, hash_local(tmp_path)
+    for name in ("images/one/lock.json", ".imgforge/logs/one.log"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text("b")
+    assert (recipe(spec, LOCK).fingerprint, hash_local(tmp_path)) == before

@@ -10,6 +10,7 @@ from imgforge.lock.archives import LEFT_BY_BUILDS
 from imgforge.matrix import load
 from imgforge.model.bundled import bundled
 from imgforge.model.errors import InputError
+from imgforge.model.generated import is_generated
 from imgforge.model.hashing import hash_file
 from imgforge.model.spec import ImageSpec
 from imgforge.pipeline.bundle.manifest import MATRIX, Entry, in_plain_folders
@@ -71,7 +72,7 @@ def _walk(name: Path, source: Path, unwanted: Sequence[str] = ()) -> Iterator[tu
     elif source.is_dir():
         yield name.as_posix(), Found(source, Entry())
         for child in sorted(source.iterdir()):
-            if child.name not in (*_LEFT_OUT, *unwanted):
+            if child.name not in (*_LEFT_OUT, *unwanted) and not is_generated(child):
                 yield from _walk(name / child.name, child)
     elif source.is_file():
         executable = bool(source.stat().st_mode & 0o100)
