@@ -49,7 +49,7 @@ def test_each_package_comes_from_its_own_index(session, wheel_index, private, tm
     for name in ("acme-core", "acme-util", "torch"):
         wheel_index.add(name, "9.0")
     private.add("common", "9.0")
-    stub = write_stub(tmp_path, "torch", "2.3.0+base")
+    stub = write_stub(tmp_path, "torch", "2.3.0+base", (), "py3-none-any")
 
     found = ask(session, "app", constraints=[f"torch @ {stub.as_uri()}"], find_links=tmp_path)
     assert found.pop("torch").version == "2.3.0+base"
