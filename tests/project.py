@@ -27,14 +27,14 @@ class Project:
         matrix = {"version": 1, **({"clusters": clusters} if clusters else {}), "images": images}
         (self.folder / "matrix.yaml").write_text(yaml.safe_dump(matrix, sort_keys=False))
 
-    def run(self, *arguments, expect=0):
+    def run(self, *arguments, expect=0, timeout=1800):
         done = subprocess.run(
             [sys.executable, "-m", "imgforge", *map(str, arguments)],
             cwd=self.folder,
             env={**os.environ, **self.env},
             capture_output=True,
             text=True,
-            timeout=1800,
+            timeout=timeout,
         )
         assert "Traceback (most" not in done.stderr or expect == 1, done.stderr[-4000:]
         assert done.returncode == expect, done.stderr[-3000:] + _telling(done.stdout)

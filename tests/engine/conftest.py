@@ -109,19 +109,25 @@ def indexed(project, wheel_index):
 
 
 @pytest.fixture(scope="session")
-def public_image(engine, tmp_path_factory):
-    """The shipped debian12-torch2.3. One that the engine already holds is used, and is left."""
-    tag = "debian12-torch2.3"
-    image = f"localhost/imgforge:{tag}"
-    if engine.inspect(image):
-        yield image
-        return
-    copy = Project(tmp_path_factory.mktemp("public"))
-    shutil.copy(ROOT / "matrix.yaml", copy.folder)
-    shutil.copytree(ROOT / "images", copy.folder / "images")
-    try:
-        copy.run("build", tag, "--relock-missing")
-        yield image
-    finally:
-        if engine.inspect(image):
-            engine.remove(image)
+def shipped_image(engine, tmp_path_factory):
+    """Builds an image of the shipped matrix. One that the engine holds is used, and is left."""
+    made = []
+
+    def build(tag):
+        image = f"localhost/imgforge:{tag}"
+        if not engine.inspect(image):
+            copy = Project(tmp_path_factory.mktemp("shipped"))
+            shutil.copy(ROOT / "matrix.yaml", copy.folder)
+            shutil.copytree(ROOT / "images", copy.folder / "images")
+            made.append(image)
+            copy.run("build", tag, "--relock-missing", timeout=7200)
+        return image
+
+    yield build
+    for image in made:
+        engine.remove(image)
+
+
+@pytest.fixture(scope="session")
+def public_image(shipped_image):
+    return shipped_image("debian12-torch2.3")

@@ -1,0 +1,38 @@
+"""The shipped demos image, and that image with one thing broken."""
+
+import pytest
+
+from imgforge.matrix import load, select
+from imgforge.model.expectation import Expectation
+from imgforge.pipeline.verify import verify_image
+from tests.project import ROOT
+from tests.standins.containers import derive
+
+DEMOS = "debian12-torch2.3-demos"
+
+
+@pytest.fixture(scope="session")
+def demos_image(shipped_image):
+    return shipped_image(DEMOS)
+
+
+@pytest.fixture
+def broken(engine, demos_image):
+    """broken(workload, script) runs that shell script in the image, then the smoke test.
+
+    The script sees the folder of the Python packages as $SITE. The workload must fail, and what
+    its finding says is returned.
+    """
+    [spec] = select(load(ROOT / "matrix.yaml", engine.platform), [DEMOS])
+
+    def run(name, script):
+        expected = Expectation(DEMOS, workloads=tuple(w for w in spec.workloads if w.name == name))
+        site = "SITE=$(python3 -c 'import sysconfig; print(sysconfig.get_path(\"purelib\"))')"
+        lines = ["COPY break.sh /tmp/", "RUN bash -eu /tmp/break.sh"]
+        with derive(demos_image, lines, {"break.sh": f"{site}\n{script}\n"}) as image:
+            report = verify_image(engine, image, expected, only=["workload.*"])
+        [failure] = [check for check in report.checks if check.status == "fail"]
+        assert failure.id == f"workload.{name}"
+        return "\n".join([failure.summary, *failure.evidence])
+
+    return run

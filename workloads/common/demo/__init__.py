@@ -1,0 +1,1 @@
+"""What the demos share. launch.sh puts this package on the path."""
