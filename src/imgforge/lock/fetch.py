@@ -10,6 +10,7 @@ from imgforge.lock.session import Session
 from imgforge.lock.settings import settings_path
 from imgforge.lock.snapshots import recover
 from imgforge.lock.sources import restore_snapshot
+from imgforge.lock.upstreams import restore_upstream
 from imgforge.lock.uv import Target
 from imgforge.lock.wheels import wheel_urls
 from imgforge.model.errors import GoneError, ServiceError
@@ -26,7 +27,9 @@ def fetch_inputs(spec: ImageSpec, lock: Lock, session: Session) -> None:
         base_image(lock.base, lock.platform, session)
     if debs := _missing(lock.debs(), session):
         _fetch_debs(spec, lock, debs, session)
-    fetch_files(spec, lock.files, session)
+    fetch_files(spec, lock.vendor_files(), session)
+    for upstream in _missing(lock.upstreams(), session):
+        restore_upstream(spec, upstream, session)
     sdists = []
     for build in lock.builds:
         fetch_inputs(spec, build.builder, session)

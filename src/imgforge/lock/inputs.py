@@ -29,11 +29,13 @@ def input_hashes(spec: ImageSpec) -> Mapping[str, str]:
     builds = {b.name: [origin(b), b.requires, b.apt] for b in spec.source_builds}
     if builds or any(limits):
         parts["python"] = [parts["python"], limits, builds]
+    parts |= {source.name: [source.git, source.ref] for source in spec.upstreams()}
     return {name: hash_value(part)[:16] for name, part in parts.items()}
 
 
 def stale_parts(spec: ImageSpec, lock: Lock) -> list[str]:
-    return [name for name, value in input_hashes(spec).items() if lock.inputs.get(name) != value]
+    wanted = input_hashes(spec)
+    return [name for name in {**wanted, **lock.inputs} if lock.inputs.get(name) != wanted.get(name)]
 
 
 def _download(download: Download | None) -> str | None:

@@ -16,6 +16,7 @@ from imgforge.lock.python import resolve_python
 from imgforge.lock.session import Session
 from imgforge.lock.sources import SourceFinder
 from imgforge.lock.upgrade import Upgrade
+from imgforge.lock.upstreams import resolve_upstream
 from imgforge.lock.uv import Target
 from imgforge.model.lock import FORMAT, Artifact, Lock, LockedApt, LockedPython, Source
 from imgforge.model.spec import ImageSpec
@@ -42,13 +43,19 @@ def resolve(spec: ImageSpec, old: Lock | None, upgrade: Upgrade, session: Sessio
         if needs_file(spec, name)
     )
 
+    upstreams = tuple(
+        (old.file(source.name) if old and holds(source.name) else None)
+        or resolve_upstream(source, session)
+        for source in spec.upstreams()
+    )
+
     def debian(implied: Iterable[str], known: Lock | None) -> LockedApt:
         named = {name.partition("=")[0] for name in spec.apt}
         asking = replace(spec, apt=(*spec.apt, *(name for name in implied if name not in named)))
         requests = apt_requests(asking, has_python=bool(facts.python), installed=facts.debs)
         debs = list(old.debs()) if old else []
         keep = [deb for deb in debs if not upgrade.covers("apt", deb.name)]
-        if known and (known.apt.requested, known.files, debs) == (requests, files, keep):
+        if known and (known.apt.requested, known.vendor_files(), debs) == (requests, files, keep):
             return known.apt
         fetch_files(spec, files, session)
         return resolve_apt(spec, base, facts.os, requests, files, keep, session)
@@ -59,7 +66,7 @@ def resolve(spec: ImageSpec, old: Lock | None, upgrade: Upgrade, session: Sessio
     apt = None if facts.python else debian(implied, known)
     target = _target(spec, facts, apt or LockedApt())
     bare = LockedPython(target.python, facts.executable, target.platform)
-    partial = Lock(FORMAT, spec.platform, inputs, base, files, apt or LockedApt(), bare)
+    partial = Lock(FORMAT, spec.platform, inputs, base, files + upstreams, apt or LockedApt(), bare)
     builders = Builders(spec, facts, old, upgrade, session, resolve)
 
     pins = old.pins() if old else {}

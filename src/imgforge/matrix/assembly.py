@@ -1,6 +1,7 @@
 """Turns one cell into an ImageSpec."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from imgforge.matrix.nodes import Text
 from imgforge.matrix.problems import Problems, suggest
 from imgforge.matrix.workloads import Manifest, Workloads
 from imgforge.model.errors import InputError
-from imgforge.model.spec import Cluster, ImageSpec, Rdma
+from imgforge.model.spec import Cluster, ImageSpec, Rdma, SourceBuild
 
 
 class Assembler:
@@ -32,7 +33,7 @@ class Assembler:
         places = {"": entry.place, **settings.places}
         names = applied((), edits.get("workloads", ()))
         wanted = {e.name: e.place for e in edits.get("workloads", ()) if e.name in names}
-        found = [self._workloads.find(name, wanted[name]) for name in names]
+        found = self._workloads.gather((name, wanted[name]) for name in names)
         manifests = [manifest for manifest in found if manifest]
         cluster = self._cluster(settings)
         if "base" not in values and "base" not in settings.failed:
@@ -51,6 +52,7 @@ class Assembler:
             "env": list(cluster_env),
             "pip": [edit.name for manifest in manifests for edit in manifest.pip],
             "apt": [edit.name for manifest in manifests for edit in manifest.apt],
+            "source_builds": [b.name for manifest in manifests for b in manifest.source_builds],
         }
         for key, changes in edits.items():
             self.removals.note(changes, inherited.get(key, ()))
@@ -76,7 +78,7 @@ class Assembler:
             resolve_before=values.get("resolve_before"),
             limits=tuple(x for x in merged("limits").values() if not isinstance(x, str)),
             limits_off=tuple(x for x in merged("limits").values() if isinstance(x, str)),
-            source_builds=tuple(merged("source_builds").values()),
+            source_builds=_beneath_builds(manifests, edits.get("source_builds", ())),
             indexes=tuple(merged("indexes").values()),
             env=applied(cluster_env.items(), edits.get("env", ())),
             labels=merged("labels"),
@@ -157,3 +159,22 @@ def _beneath_apt(manifests: Sequence[Manifest], edits: Sequence[Edit[str]]) -> l
             if merged.setdefault(need.name, need).value == need.name != need.value:
                 merged[need.name] = need
     return [edit for edit in merged.values() if edit.value]
+
+
+def _beneath_builds(
+    manifests: Sequence[Manifest], edits: Sequence[Edit[SourceBuild]]
+) -> tuple[SourceBuild, ...]:
+    """The workloads' builds, with the image's own settings on top."""
+    merged = applied((), edits)
+    removed = {edit.name for edit in edits if edit.value is None}
+    for need in (build for manifest in manifests for build in manifest.source_builds):
+        if need.name in removed:
+            continue
+        own = merged.get(need.name, need)
+        merged[need.name] = replace(
+            own if own.git or own.path else need,
+            env={**need.env, **own.env},
+            requires=tuple(dict.fromkeys((*need.requires, *own.requires))),
+            apt=tuple(dict.fromkeys((*need.apt, *own.apt))),
+        )
+    return tuple(merged.values())

@@ -132,7 +132,7 @@ def index(name: str, node: Node) -> Index:
     return Index(name, names, record.optional("url", values.url))
 
 
-def _git_ref(node: Node) -> str:
+def git_ref(node: Node) -> str:
     return values.matching(node, r"\w[\w./+-]*", "a git ref", "name a tag, a branch or a commit")
 
 
@@ -140,7 +140,7 @@ def source_build(name: str, node: Node, root: Path) -> SourceBuild:
     keys = ("git", "ref", "path", "env", "requires", "apt")
     record = as_record(node, f"the source build of {name}", keys)
     _not_both(record, "git", "path")
-    if ref := record.optional("ref", _git_ref):
+    if ref := record.optional("ref", git_ref):
         record.required("git", "a source build with a `ref`", "https://host/repository.git")
     return SourceBuild(
         name,

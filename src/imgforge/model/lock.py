@@ -107,6 +107,13 @@ class Lock:
     def file(self, name: str) -> Artifact | None:
         return next((file for file in self.files if file.name == name), None)
 
+    def vendor_files(self) -> tuple[Artifact, ...]:
+        return tuple(file for file in self.files if file.index != "git")
+
+    def upstreams(self) -> tuple[Artifact, ...]:
+        """The workloads' source trees. The version of each is its commit."""
+        return tuple(file for file in self.files if file.index == "git")
+
     def debs(self) -> Iterator[Artifact]:
         for step in self.apt.steps.values():
             yield from step

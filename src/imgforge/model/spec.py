@@ -115,18 +115,30 @@ class Waiver:
 
 
 @dataclass(frozen=True)
+class Upstream:
+    """Another project's source tree, which a workload brings along."""
+
+    name: str  # in the lock
+    folder: str  # relative to the workload's own
+    git: str
+    ref: str
+
+
+@dataclass(frozen=True)
 class Workload:
     """A folder that lands in /workspace, with its smoke test. Its check is `workload.<name>`."""
 
     name: str
     folder: Path  # on the host; all of it but the manifest is copied
     workspace: str  # relative to /workspace; "." for the top
-    command: tuple[str, ...]  # the smoke test, run in that directory
+    command: tuple[str, ...]  # the smoke test, run in that directory; a library has none
     passes: Literal["loss-falls", "values-match", "exit-zero"] = "exit-zero"
     timeout: int = 120
     pip: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()
     gpu_command: tuple[str, ...] = ()  # the smoke test's form for a machine with GPUs
+    sources: tuple[Upstream, ...] = ()
+    build: tuple[str, ...] = ()  # run once in its directory, when the image is built
 
 
 @dataclass(frozen=True)
@@ -160,6 +172,9 @@ class ImageSpec:
     name: str = ""  # the entry under `images:`
     axes: Mapping[str, str] = field(default_factory=dict)
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
+
+    def upstreams(self) -> list[Upstream]:
+        return [source for workload in self.workloads for source in workload.sources]
 
     def place(self, key: str = "") -> Place | None:
         """Where a key such as "pip" or "base" was last set, or else where the entry begins."""

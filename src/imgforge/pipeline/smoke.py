@@ -17,7 +17,8 @@ def run_smoke_tests(
     engine: Engine, image: str, expectation: Expectation, entrypoint: bool, progress: Progress
 ) -> dict[str, Run]:
     """By check id. One at a time, so that none spends its time limit waiting for a core."""
-    jobs = {f"workload.{w.name}": workload_job(image, w, entrypoint) for w in expectation.workloads}
+    tested = [workload for workload in expectation.workloads if workload.command]
+    jobs = {f"workload.{w.name}": workload_job(image, w, entrypoint) for w in tested}
     for test in expectation.smoke:
         command = ("sh", "-ec", test.run)
         jobs[f"smoke.{test.name}"] = Job(image, command, test.timeout, entrypoint=entrypoint)

@@ -1,5 +1,6 @@
 """A spec and its lock as a Dockerfile."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import PurePosixPath
@@ -13,8 +14,21 @@ from imgforge.render import quoting
 from imgforge.render.packages import apt_requests, wheel_layers
 
 
-def workspace(workload: Workload) -> str:
-    return str(PurePosixPath("/workspace", workload.workspace))
+def workspace(workload: Workload, folder: str = ".") -> str:
+    return str(PurePosixPath("/workspace", workload.workspace, folder))
+
+
+def workload_build(spec: ImageSpec, workload: Workload) -> str:
+    """A line of shell."""
+    targets = [f"{name}={value}" for name, value in _gpu_targets(spec).items()]
+    return shlex.join(["env", f"--chdir={workspace(workload)}", *targets, *workload.build])
+
+
+def _gpu_targets(spec: ImageSpec) -> dict[str, str]:
+    compute = spec.cluster.compute if spec.cluster else None
+    if not compute:
+        return {}
+    return {"TORCH_CUDA_ARCH_LIST": compute, "CUDAARCHS": compute.replace(".", "")}
 
 
 def own_file(number: int, file: OwnFile) -> str:
@@ -39,7 +53,9 @@ def _templates() -> jinja2.Environment:
         json=quoting.json_list,
         paths=quoting.paths,
     )
-    environment.globals.update(workspace=workspace, own_file=own_file)
+    environment.globals.update(
+        workspace=workspace, workload_build=workload_build, own_file=own_file
+    )
     return environment
 
 
@@ -58,11 +74,7 @@ def render_dockerfile(spec: ImageSpec, lock: Lock | None) -> str:
 
 def build_env(spec: ImageSpec, build: LockedBuild) -> list[str]:
     """The GPU targets follow from the cluster. A user's own `env` has the last word."""
-    compute = spec.cluster.compute if spec.cluster else None
-    env = (
-        {"TORCH_CUDA_ARCH_LIST": compute, "CUDAARCHS": compute.replace(".", "")} if compute else {}
-    )
-    env |= build.env
+    env = {**_gpu_targets(spec), **build.env}
     for stated in spec.source_builds:
         if stated.name == build.archive.name:
             env |= stated.env

@@ -62,6 +62,7 @@ def _locked(lock: Lock) -> Iterator[tuple[str, Artifact]]:
         yield f"cublas/{lift.wheel.file}", lift.wheel
     if rdma := lock.file("rdma"):
         yield f"debs/rdma/{'doca-host' if rdma.file.endswith('.deb') else 'rdma.tgz'}", rdma
+    yield from ((f"sources/{source.name}/{source.file}", source) for source in lock.upstreams())
     if plugin := lock.file("nccl_plugin"):
         yield f"debs/plugin/{plugin.file}", plugin
 

@@ -1,9 +1,16 @@
+import json
+import math
 from pathlib import Path
 
 import pytest
 
 from imgforge.model.inventory import Run
 from imgforge.model.spec import Smoke, Workload
+
+
+def near(expected, actual, tolerance):
+    value = {"name": "a", "expected": expected, "actual": actual, "tolerance": tolerance}
+    return json.dumps(value).encode()
 
 
 @pytest.mark.parametrize(
@@ -21,6 +28,13 @@ from imgforge.model.spec import Smoke, Workload
         ("values-match", 0, b'{"values": []}', "fail"),
         ("values-match", 0, b"[1]", "fail"),
         ("exit-zero", 0, None, "pass"),
+        ("exit-zero", 0, b"{", "fail"),
+        ("exit-zero", 0, b'{"skipped": [3]}', "fail"),
+        ("loss-falls", 0, b'{"losses": [2, 1], "values": [%s]}' % near(1, 2, 0.5), "fail"),
+        ("loss-falls", 0, b'{"losses": [2, 1], "values": [%s]}' % near(1, 1.4, 0.5), "pass"),
+        ("values-match", 0, b'{"values": [%s]}' % near([1, 2], [1, 2.1], 0.2), "pass"),
+        ("values-match", 0, b'{"values": [%s]}' % near([1, 2], [1], 0.2), "fail"),
+        ("values-match", 0, b'{"values": [%s]}' % near(1, math.nan, 0.2), "fail"),
     ],
 )
 def test_the_host_judges_a_workloads_result(run_check, passes, code, result, status):
@@ -43,3 +57,28 @@ def test_a_ranks_error_is_not_buried_under_torchruns_own(run_check):
     (finding,) = run_check("smoke.*", runs=runs, smoke=(Smoke("own", "torchrun"),))
     assert finding.evidence[1] == "ValueError: bad"
     assert "exitcode: 1" in finding.evidence[-1]
+
+
+def test_what_was_not_shown_is_said(run_check):
+    skipped = [{"name": "FP8 path", "reason": "it needs a GPU"}]
+    trained = {"losses": [2, 1], "notes": ["on a tiny Llama"], "skipped": skipped}
+    workloads = (
+        Workload("chat", Path("chat"), "chat", ("run",), "loss-falls"),
+        Workload("idle", Path("idle"), "idle", ("run",)),
+        Workload("library", Path("library"), "library", ()),
+        Workload("large", Path("large"), "large", (), gpu_command=("run",)),
+    )
+    runs = {
+        "workload.chat": Run(0, "", json.dumps(trained).encode()),
+        "workload.idle": Run(0, "", json.dumps({"skipped": skipped}).encode()),
+    }
+    found = run_check("workload.*", runs=runs, workloads=workloads)
+    assert {finding.id: finding.status for finding in found} == {
+        "workload.chat": "pass",
+        "workload.chat.fp8-path": "skip",
+        "workload.idle": "skip",
+        "workload.idle.fp8-path": "skip",
+        "workload.large": "skip",
+    }
+    assert found[0].evidence[0] == "on a tiny Llama"
+    assert found[1].summary == "it needs a GPU"

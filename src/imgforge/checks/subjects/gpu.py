@@ -105,15 +105,17 @@ def all_reduce(inventory: Inventory, expectation: Expectation) -> Iterator[Findi
 )
 def workloads(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
     for workload in expectation.workloads:
+        if not workload.gpu_command:
+            continue
         if isinstance(trial := _trial(inventory, "devices"), Finding):
-            finding = trial
-        elif not workload.gpu_command:
-            finding = verdict("skip", "its manifest has no `gpu_command`")
+            found = [trial]
         else:
             ran = inventory["host.gpu"]["workloads"][workload.name]
             run = Run(ran["exit_code"], ran["output"], ran["result"].encode())
-            finding = judge_workload(replace(workload, command=workload.gpu_command), run)
-        yield replace(finding, id=f"gpu.workload.{workload.name}", subject=workload.name)
+            found = judge_workload(replace(workload, command=workload.gpu_command), run)
+        for finding in found:
+            id = f"gpu.workload.{workload.name}{finding.id}"
+            yield replace(finding, id=id, subject=workload.name)
 
 
 def _trial(inventory: Inventory, name: str) -> Result | Finding:

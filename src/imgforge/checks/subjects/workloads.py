@@ -1,7 +1,6 @@
 """The workloads' smoke tests and the user's own commands.
 
-A workload writes JSON to the file that IMGFORGE_RESULT names. For `loss-falls` that is
-`{"losses": [one per step]}`; for `values-match`, `{"values": [{"name", "expected", "actual"}]}`.
+A workload writes JSON to the file that IMGFORGE_RESULT names; docs/workloads.md has its form.
 """
 
 import json
@@ -32,7 +31,12 @@ _RANK_FAILED = re.compile(r"failed \(exitcode: -?\d+\) local_rank: \d+")
 def workloads(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
     for workload in () if inventory.no_probe else expectation.workloads:
         id = f"workload.{workload.name}"
-        yield replace(judge_workload(workload, inventory.runs[id]), id=id, subject=workload.name)
+        if workload.command:
+            for finding in judge_workload(workload, inventory.runs[id]):
+                yield replace(finding, id=id + finding.id, subject=workload.name)
+        elif workload.gpu_command:
+            summary = f"it needs a GPU, where it runs as gpu.{id}"
+            yield Finding(id, "skip", summary, subject=workload.name)
 
 
 @check(
@@ -63,24 +67,50 @@ def _ended_badly(run: Run, command: str, timeout: int) -> Finding | None:
     )
 
 
-def judge_workload(workload: Workload, run: Run) -> Finding:
+def judge_workload(workload: Workload, run: Run) -> list[Finding]:
+    """The verdict, then a `skip` for each part that was not shown. An id here is a suffix."""
     if failure := _ended_badly(run, " ".join(workload.command), workload.timeout):
-        return failure
-    if workload.passes == "exit-zero":
-        return verdict("pass", "the workload exits 0")
+        return [failure]
+    key = {"loss-falls": "losses", "values-match": "values"}.get(workload.passes)
     try:
-        result = json.loads(run.result or b"")
-        if workload.passes == "loss-falls":
-            return _loss_falls([float(loss) for loss in result["losses"]])
-        return values_match(result["values"])
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
-        key = "losses" if workload.passes == "loss-falls" else "values"
-        return verdict(
+        result = json.loads(run.result or b"") if key or run.result else {}
+        skips = [
+            Finding("." + re.sub(r"[^a-z0-9]+", "-", part["name"].lower()), "skip", part["reason"])
+            for part in result.get("skipped", ())
+        ]
+        finding = _shown(workload, result)
+        return [replace(finding, evidence=(*result.get("notes", ()), *finding.evidence)), *skips]
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        holding = f'with a list of "{key}" ' if key else ""
+        failure = verdict(
             "fail",
             "the workload exits 0 but shows no work",
             f"its result cannot be read: {error!r}" if run.result else "it wrote no result",
-            fix=f'write JSON with a list of "{key}" to the file that IMGFORGE_RESULT names',
+            fix=f"write a JSON object {holding}to the file that IMGFORGE_RESULT names",
         )
+        return [failure]
+
+
+def _shown(workload: Workload, result: dict[str, Any]) -> Finding:
+    """Values count wherever there are some, whatever the manifest names."""
+    found = []
+    if workload.passes == "loss-falls":
+        found.append(_loss_falls([float(loss) for loss in result["losses"]]))
+    if workload.passes == "values-match" or result.get("values"):
+        found.append(values_match(result["values"]))
+    if not found and result.get("skipped"):
+        return verdict("skip", "it could show nothing in this image")
+    if failed := [finding for finding in found if finding.status != "pass"]:
+        return failed[0]
+    summary = ", and ".join(finding.summary for finding in found) or "the workload exits 0"
+    return verdict("pass", summary, *(line for finding in found for line in finding.evidence))
 
 
 def _loss_falls(losses: list[float]) -> Finding:
@@ -104,9 +134,18 @@ def values_match(values: list[Any]) -> Finding:
     wrong = [
         f"{value['name']}: expected {value['expected']}, got {value['actual']}"
         for value in values
-        if value["actual"] != value["expected"]
+        if not _equal(value["expected"], value["actual"], value.get("tolerance"))
     ]
     if wrong:
         fix = "look for a patched or mismatched torch or communication library"
         return verdict("fail", "a job would compute wrong values", *wrong, fix=fix)
     return verdict("pass", "every value is as expected", *(value["name"] for value in values))
+
+
+def _equal(expected: Any, actual: Any, tolerance: float | None) -> bool:
+    if tolerance is None:
+        return bool(expected == actual)
+    if isinstance(expected, list):
+        pairs = zip(expected, actual, strict=False)
+        return len(expected) == len(actual) and all(_equal(*pair, tolerance) for pair in pairs)
+    return bool(abs(expected - actual) <= tolerance)
