@@ -1,13 +1,13 @@
 """Packages that are compiled in a container: from a folder, from git and from an index."""
 
 import io
-import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 
 from tests.project import text_of, with_status
+from tests.services.repositories import commit, git
 from tests.standins.containers import shell
 
 pytestmark = pytest.mark.slow
@@ -39,25 +39,6 @@ def test_a_cuda_kernel_is_compiled_once_for_two_cells(project, debian_standin, f
     assert with_status(report, "pass") == {"cuda.targets", "python.imports"}
     assert "sm_90" in text_of(report, "cuda.targets")
     assert "nvidia" not in shell(project.image, "pip list")[1]
-
-
-def git(folder, *arguments):
-    identity = ("-c", "user.name=test", "-c", "user.email=test@example.com")
-    done = subprocess.run(
-        ["git", *identity, *arguments], cwd=folder, check=True, capture_output=True, timeout=60
-    )
-    return done.stdout.decode().strip()
-
-
-def commit(folder, files):
-    folder.mkdir(exist_ok=True)
-    git(folder, "init", "-q", "-b", "main")
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "change")
-    git(folder, "update-server-info")
-    return git(folder, "rev-parse", "HEAD")
 
 
 def test_git_is_pinned_and_its_setup_py_never_runs_on_the_host(
