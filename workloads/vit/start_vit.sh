@@ -1,13 +1,9 @@
 #!/usr/bin/env bash
-# Trains on every GPU of this node. Arguments go to train.py; see its --help.
-# RANKS sets the processes per node. For several nodes, run this on each with the same NODES and
-# MASTER_ADDR, and with its own NODE_RANK.
-set -euo pipefail
+# Trains a torchvision model on fake ImageNet, on every GPU of this node:
+#   ./start_vit.sh --model=vit_l_16 --checkpoints=/data/vit
+# Arguments go to train.py; see its --help. ../common/launch.sh says how to use several nodes.
+here=$(dirname "$0")
+# shellcheck source-path=SCRIPTDIR source=../common/launch.sh
+source "$here/../common/launch.sh"
 
-exec python3 -m torch.distributed.run \
-  --nproc_per_node="${RANKS:-gpu}" \
-  --nnodes="${NODES:-1}" \
-  --node_rank="${NODE_RANK:-0}" \
-  --master_addr="${MASTER_ADDR:-127.0.0.1}" \
-  --master_port="${MASTER_PORT:-29500}" \
-  "$(dirname "$0")/train.py" "$@"
+launch "$here/train.py" "$@"

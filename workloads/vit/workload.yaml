@@ -1,7 +1,7 @@
 description: A Vision Transformer, or another torchvision model, trained on fake ImageNet
 workspace: classification
+needs: [common]
 pip: [torch, torchvision]
-apt: []
 smoke:
   command: [env, RANKS=1, bash, start_vit.sh, --device=cpu, --model=vit_mini, --image-size=32,
             --classes=10, --batch-size=16, --steps=24, --learning-rate=0.002]

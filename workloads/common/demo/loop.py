@@ -1,5 +1,6 @@
 """The training loop: steps, checkpoints and throughput, on any number of ranks."""
 
+import argparse
 import functools
 import time
 from pathlib import Path
@@ -10,16 +11,27 @@ import torch.distributed as dist
 from demo import engines, ranks, results
 
 
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is less than 1")
+    return int(text)
+
+
 def add_arguments(parser, **defaults):
     add = parser.add_argument
     add("--device", choices=["cuda", "cpu"], default="cuda")
-    add("--steps", type=int, default=500, help="optimizer steps, those of a checkpoint included")
-    add("--batch-size", type=int, default=8, help="samples in one pass of one rank")
-    add("--global-batch-size", type=int, help="samples in a step; by default, one pass a rank")
+    add(
+        "--steps",
+        type=positive,
+        default=500,
+        help="optimizer steps, those of a checkpoint included",
+    )
+    add("--batch-size", type=positive, default=8, help="samples in one pass of one rank")
+    add("--global-batch-size", type=positive, help="samples in a step; by default, one pass a rank")
     add("--learning-rate", type=float, default=3e-4)
     add("--checkpoints", type=Path, metavar="FOLDER", help="save there, and resume from there")
-    add("--save-every", type=int, default=100, metavar="STEPS")
-    add("--log-every", type=int, default=10, metavar="STEPS")
+    add("--save-every", type=positive, default=100, metavar="STEPS")
+    add("--log-every", type=positive, default=10, metavar="STEPS")
     add("--deepspeed", metavar="CONFIG", help="train under DeepSpeed, with this JSON file")
     parser.set_defaults(**defaults)
 

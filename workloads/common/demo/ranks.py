@@ -14,6 +14,12 @@ def join(kind):
     device = torch.device("cpu")
     if kind == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        if device.index >= torch.cuda.device_count():
+            sys.exit(
+                f"this node's rank {device.index} has no GPU: torch sees "
+                f"{torch.cuda.device_count()}\n"
+                "  fix: start the container with --gpus all, lower RANKS, or pass --device=cpu"
+            )
         torch.cuda.set_device(device)
     elif os.environ["WORLD_SIZE"] == os.environ.get("LOCAL_WORLD_SIZE"):
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"  # the cluster's interface may not exist here
@@ -26,10 +32,13 @@ def say(line):
         print(line, flush=True)
 
 
-def leave():
+def leave(status=0):
     """Destroying a gloo group deadlocks torch 2.3 now and then, so it ends with the process."""
     dist.barrier()
     if dist.get_backend() == "gloo":
         sys.stdout.flush()
-        os._exit(0)
+        sys.stderr.flush()
+        os._exit(status)
     dist.destroy_process_group()
+    if status:
+        sys.exit(status)
