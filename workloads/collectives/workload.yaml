@@ -1,9 +1,10 @@
-description: All-reduce under torchrun, with the values checked on every rank
-workspace: collectives
+description: All-reduce and all-to-all, with every value checked and the bus bandwidth measured
+workspace: .
+needs: [common]
 pip: [torch]
-apt: []
 smoke:
-  command: [env, RANKS=2, bash, start_all_reduce.sh, --device=cpu, --elements=4096]
-  gpu_command: [bash, start_all_reduce.sh, --elements=1048576]
+  command: [env, RANKS=2, bash, collectives/start.sh, --device=cpu, --min-bytes=4K,
+            --max-bytes=64K, --factor=16, --iterations=2, --warm-up=1]
+  gpu_command: [bash, collectives/start.sh, --min-bytes=4K, --max-bytes=4M, --factor=32]
   passes: values-match
   timeout: 300
