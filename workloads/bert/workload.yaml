@@ -1,0 +1,10 @@
+description: BERT-large fine-tuned on SQuAD
+workspace: bert
+needs: [common]
+pip: [torch, "transformers>=4.39", huggingface-hub]
+apt: []
+smoke:
+  command: [env, RANKS=1, bash, scripts/run_squad.sh, --tiny, --device=cpu]
+  gpu_command: [bash, scripts/run_squad.sh, --tiny]
+  passes: loss-falls
+  timeout: 300

@@ -1,0 +1,10 @@
+description: Stable Diffusion fine-tuned on captioned images
+workspace: diffusers
+needs: [common]
+pip: [torch, "diffusers>=0.27", "transformers>=4.39", huggingface-hub, numpy, pillow, pyarrow]
+apt: []
+smoke:
+  command: [env, RANKS=1, bash, start.sh, --tiny, --device=cpu]
+  gpu_command: [bash, start.sh, --tiny]
+  passes: loss-falls
+  timeout: 300
