@@ -1,0 +1,14 @@
+description: Megatron-LM core_v0.8.0 with its dataset helper built, for start_llama.sh and start_mixtral.sh
+workspace: Megatron-LM
+needs: [llama, mixtral]
+# This Megatron imports pkg_resources.packaging, which setuptools 70 dropped.
+pip: [pybind11, regex, six, "setuptools<70"]
+# It runs make at every start, and its Makefile asks python3-config for the helper's name.
+apt: [g++, make, python3-dev]
+sources:
+  ".": {git: "https://github.com/NVIDIA/Megatron-LM", ref: baf94af3c667248865f23df73b9fb8e2395e6fd0}
+build: [make, -C, megatron/core/datasets]
+smoke:
+  command: [env, PYTHONPATH=../common, python3, -B, lm/check.py, --require-megatron, llama, mixtral]
+  passes: values-match
+  timeout: 300
