@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Step 2 of 4. Converts the weights to a .nemo file. It needs a GPU, and runs the model's own code:
+#   ./convert.sh chatglm3
+here=$(dirname "$0")
+# shellcheck source-path=SCRIPTDIR source=../common/launch.sh
+source "$here/../common/launch.sh"
+# shellcheck source-path=SCRIPTDIR source=models.sh
+source "$here/models.sh"
+
+choose_model "${1:-}"
+(($# == 1)) || usage "$arguments"
+converter=$NEMO_DIR/scripts/checkpoint_converters/convert_${family}_hf_to_nemo.py
+need_nemo "$converter"
+need "$weights/config.json" "run ./download.sh $model"
+run python3 "$converter" --input_name_or_path="$weights" --output_path="$converted" --precision=bf16
