@@ -2,8 +2,9 @@
 """Orders hosts so that those under one leaf switch, and leaves under one spine, are together.
 
 The topology is Slurm's topology.conf, what `scontrol show topology` prints, or a table with
-lines of HOST LEAF [SPINE...]. The first host of the list that it knows stays first, as the
-master. Hosts that it does not know are named, and go last.
+lines of HOST LEAF [SPINE...]. Under a header row, the columns host, leaf, spine and core may be
+anywhere. The list's first known host stays first, as the master. Unknown hosts are named, and go
+last.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from typing import Iterator, Mapping, Sequence, Tuple
 
 Switches = Tuple[str, ...]  # from the top of the network down to a host's leaf
 
+TITLES = (("host", "hostname", "node", "ip"), ("leaf", "switch"), ("spine",), ("core",))
 MOST_NAMES = 1_000_000
 HOST_NAME = re.compile(r"(?=.*[a-z])\w[\w.-]*", re.ASCII | re.IGNORECASE)
 HOST_FIX = "write one name or address on each line, such as 10.0.0.7, gpu[01-04] or gpu05 slots=8"
@@ -134,14 +136,36 @@ def parse_topology(text: str, source: str) -> dict[str, Switches]:
 
 def _table(lines: Sequence[tuple[str, str]]) -> dict[str, Switches]:
     topology: dict[str, Switches] = {}
+    columns: list[int] = []
     for place, line in lines:
-        cells = re.findall(r'"[^"]*"|(?:\[[^\]]*\]|[^\s,;"])+', line)
-        cells = [cell.strip('"') for cell in cells if cell != '""']
-        if len(cells) == 1:
-            raise InputError(place, f"{cells[0]!r} has no switch", "write HOST LEAF [SPINE...]")
-        for name in expand(cells[0], place) if cells else []:
-            topology.setdefault(name.lower(), tuple(reversed(cells[1:])))
+        cells = _cells(line)
+        if not any(cells):
+            continue
+        if not (columns or topology) and (columns := _header(cells)):
+            continue
+        if columns:
+            cells = [cells[column] for column in columns if column < len(cells)]
+        host, *switches = cells or [""]
+        if not (host and switches and switches[0]):
+            raise InputError(place, f"{host!r} has no switch", "write HOST LEAF [SPINE...]")
+        for name in expand(host, place):
+            topology.setdefault(name.lower(), tuple(filter(None, reversed(switches))))
     return topology
+
+
+def _cells(line: str) -> list[str]:
+    outside = r'(?![^\[]*\])(?=(?:[^"]*"[^"]*")*[^"]*$)'  # of brackets and quotes
+    cells = re.split(f"[,;]{outside}", line)
+    if len(cells) == 1:
+        cells = re.split(rf"\s+{outside}", line)
+    return [cell.strip().strip('"').strip() for cell in cells]
+
+
+def _header(cells: Sequence[str]) -> list[int]:
+    """The columns of the host and its switches, if this row names them. Others are ignored."""
+    titles = [cell.lower() for cell in cells]
+    found = [[titles.index(title) for title in kind if title in titles] for kind in TITLES]
+    return [columns[0] for columns in found if columns] if found[0] and found[1] else []
 
 
 def _slurm(lines: Sequence[tuple[str, str]]) -> dict[str, Switches]:

@@ -24,9 +24,14 @@ SwitchName=leaf1 Level=0 LinkSpeed=1 Nodes=gpu[01-02]
 SwitchName=leaf2 Level=0 LinkSpeed=1 Nodes=gpu03
 SwitchName=leaf3 Level=0 LinkSpeed=1 Nodes=gpu[04,09-10]
 """
-TABLE = (
-    'host,leaf,spine\ngpu[01,02] 1 east\ngpu03;1;west\n"gpu04","3","east"\ngpu[09-10]\t3\teast\n'
-)
+TABLE = 'gpu[01,02] 1 east\ngpu03;1;west\n"gpu04","3","east"\ngpu[09-10]\t3\teast\n'
+SPREADSHEET = """\
+Spine,Note,Host,Leaf
+east,"new, not burnt in",gpu[01-02],1
+west,,gpu03,1
+,,,
+east,in rack 2,"gpu04,gpu10",3
+"""
 HOSTS = "gpu10\nspare\ngpu03\ngpu02\ngpu04\ngpu01\n"
 ORDERED = ["gpu10", "gpu04", "gpu02", "gpu01", "gpu03", "spare"]
 
@@ -36,7 +41,7 @@ def ordered(hosts, topology, names=""):
     return tool.hostfile(tool.order(*parsed, tool.parse_aliases(names)).hosts).splitlines()
 
 
-@pytest.mark.parametrize("topology", [SLURM, SCONTROL, TABLE])
+@pytest.mark.parametrize("topology", [SLURM, SCONTROL, TABLE, SPREADSHEET])
 def test_leaves_under_one_spine_are_together(topology):
     assert ordered(HOSTS, topology) == ORDERED
 
