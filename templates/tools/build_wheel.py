@@ -8,12 +8,16 @@ import functools
 import glob
 import importlib
 import os
+import re
+import shlex
 import shutil
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
 MEMORY_FOR_A_JOB = 4 << 30
+GCC = re.compile(r"(\w+-linux-gnu-)?(gcc|g\+\+|cc|c\+\+)(-\d+)?")
 
 
 def jobs():
@@ -38,12 +42,30 @@ def prepare_environment():
         print(f"{name}={os.environ.get(name, '')}", flush=True)
 
 
-def main(goal, backend_name, *folders):
+def wrap_compilers(folder):
+    """By PATH, which reaches setuptools, ninja, CMake and nvcc alike."""
+    programs = Path(folder, "bin")
+    programs.mkdir()
+    for name in filter(GCC.fullmatch, os.listdir("/usr/bin")):
+        if real := shutil.which(name):
+            words = [sys.executable, "-IS", "/.tools/compiler.py", folder, real]
+            (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+            (programs / name).chmod(0o755)
+    os.environ["PATH"] = f"{programs}:{os.environ['PATH']}"
+
+
+def main(*arguments):
+    prepare_environment()
+    with tempfile.TemporaryDirectory() as folder:
+        wrap_compilers(folder)
+        build(*arguments)
+
+
+def build(goal, backend_name, *folders):
     [archive] = glob.glob("/.inputs/*")
     shutil.unpack_archive(archive, "/source")
     [root] = glob.glob("/source/*/")
     os.chdir(root)
-    prepare_environment()
     sys.path[:1] = map(os.path.abspath, folders)
     module, _, attributes = backend_name.partition(":")
     backend = functools.reduce(

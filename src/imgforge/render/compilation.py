@@ -1,12 +1,16 @@
 """The recipe of a source build: its builder's steps, and then the compile."""
 
-from dataclasses import replace
+import re
+from dataclasses import asdict, replace
 from typing import Literal
 
+from imgforge.model.hashing import hash_value
 from imgforge.model.lock import LockedBuild
 from imgforge.model.spec import ImageSpec
 from imgforge.render.dockerfile import build_env, render_compile
 from imgforge.render.recipe import Recipe, recipe
+
+_TOOL = re.compile(r"/\.(tools/[\w.-]+)")
 
 
 def compilation(
@@ -19,3 +23,21 @@ def compilation(
     return replace(
         builder, dockerfile=text, locked={**builder.locked, f"source/{archive.file}": archive}
     )
+
+
+def wheel_key(plan: Recipe) -> str:
+    """A hash of all that the compile reads, which leaves out the tools that it never reaches.
+
+    Those stay in its context, so that the builder shares its first layers with the image.
+    """
+    reached: set[str] = set()
+    texts = [plan.dockerfile]
+    while texts:
+        found = (set(_TOOL.findall(texts.pop())) & plan.copied.keys()) - reached
+        reached |= found
+        texts += [plan.copied[path].source.read_text(encoding="utf-8") for path in found]
+    lock, installer = plan.lock, plan.lock.python.installer
+    files = {path: plan.copied[path].identity() for path in sorted(reached)}
+    files |= {path: artifact.sha256 for path, artifact in plan.locked.items()}
+    base = [lock.platform, asdict(lock.base), installer and installer.sha256]
+    return hash_value([plan.dockerfile, base, files])
