@@ -8,11 +8,7 @@ source "$(dirname "$0")/../../common/launch.sh"
 repository=https://raw.githubusercontent.com/baichuan-inc/Baichuan2
 commit=ed1cf0f598378e1bc393f526c6052b8e6144eeef
 url=${DATA_URL:-$repository/$commit/fine-tune/data/belle_chat_ramdon_10k.json}
-data=${DATA_FILE:-$DATA_DIR/datasets/belle_chat_10k.json}
 
 run python3 -m demo.hub baichuan-inc/Baichuan2-7B-Base \
-  "${MODEL_DIR:-$DATA_DIR/models/Baichuan2-7B-Base}"
-if [[ ! -e $data ]]; then
-  run curl --fail --location --retry 3 --max-time 1800 --create-dirs --output "$data.partial" "$url"
-  run mv "$data.partial" "$data"
-fi
+  "${MODEL_DIR:-$DATA_DIR/models/Baichuan2-7B-Base}" --require modeling_baichuan.py tokenizer.model
+run python3 -m demo.fetch "$url" "${DATA_FILE:-$DATA_DIR/datasets/belle_chat_10k.json}"

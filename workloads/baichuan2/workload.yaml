@@ -1,7 +1,6 @@
 description: Baichuan2-7B fine-tuned with LoRA or in full under DeepSpeed, also in FP8; inference
 workspace: Baichuan2/fine-tune
 needs: [finetune]
-apt: [curl, ca-certificates]
 smoke:
   command: [bash, smoke.sh]
   gpu_command: [bash, smoke.sh, --device=cuda]

@@ -7,5 +7,6 @@ source "$(dirname "$0")/../../common/launch.sh"
 
 # The repository holds its weights twice, in two formats.
 run python3 -m demo.hub THUDM/chatglm3-6b "${MODEL_DIR:-$DATA_DIR/models/chatglm3-6b}" \
-  --only '*.safetensors' '*.json' '*.py' '*.model' '*LICENSE*'
-run python3 -m demo.hub shibing624/AdvertiseGen "$DATA_DIR/datasets/AdvertiseGen" --dataset
+  --only '*.safetensors' '*.json' '*.py' '*.model' '*LICENSE*' --require '*.safetensors'
+run python3 -m demo.hub shibing624/AdvertiseGen "$DATA_DIR/datasets/AdvertiseGen" --dataset \
+  --require train.json
