@@ -26,7 +26,43 @@ images:
           - {check: "cuda.*", reason: *no-cuda}
           - {check: nccl.library, reason: *no-cuda}
 
-  # Tencent Cloud's fabric layer for HCCPNV6. A leading dot: only for `extends`.
+  # The frameworks and demos of the reference image. A leading dot: only for `extends`.
+  .demos:
+    pip: [deepspeed==0.13.4, accelerate==0.27.2, mmcv==2.1.0, mmengine==0.10.3, mmdet==3.3.0,
+          transformers==4.40.2, diffusers==0.27.2, peft==0.10.0]
+    resolve_before: 2024-07-10
+    workloads: [llama, mixtral, baichuan2, chatglm3, bert, vit, diffusion, yolox, collectives,
+                resume, offload, tools]
+
+  # The demos on the same public parts. With no nvcc here, mmcv and DeepSpeed get CPU code only.
+  debian12-torch2.3-demos:
+    extends: debian12-torch2.3
+    pip: [deepspeed==0.13.4, accelerate==0.27.2, mmcv==2.1.0, mmengine==0.10.3, mmdet==3.3.0,
+          transformers==4.40.2, diffusers==0.27.2, peft==0.10.0]
+    workloads: [yolox, offload]
+    source_builds:
+      mmcv: {env: {CFLAGS: -O0}} # compiles sooner on a small runner, and its CPU ops run slower
+    waivers:
+      - check: cuda.extensions
+        subject: mmcv
+        reason: mmcv is built with no nvcc, so YOLOX trains on a GPU only with --no-validation
+      - check: python.toolchain
+        subject: deepspeed
+        reason: only the offload ops are prebuilt; the fused GPU optimizers need an nvcc, which is not here
+
+  # Current releases, for a new project. mmdet has not kept up with them, so there is no yolox.
+  debian13-torch2.14:
+    base: {bootstrap: debian13}
+    platform: native
+    cluster: h100-ib
+    rdma: {source: distro}
+    apt: [g++, python3-dev] # torch.compile and Triton compile at run time
+    pip: [torch==2.14.1, torchvision==0.29.1, transformers==5.27.1, diffusers==0.43.0,
+          peft==0.22.0, accelerate==1.16.0, deepspeed==0.20.3]
+    workloads: [llama, mixtral, baichuan2, chatglm3, bert, vit, diffusion, collectives, resume,
+                offload, tools]
+
+  # Tencent Cloud's fabric layer for HCCPNV6.
   .hccpnv6-fabric:
     cluster: hccpnv6
     cublas: ">=12.3.4.1"
@@ -40,19 +76,17 @@ images:
       url: https://taco-1251783334.cos.ap-shanghai.myqcloud.com/nccl/plugin/ubuntu22.04/nccl-rdma-sharp-plugins_1.4_amd64.deb
 
   reference:
-    extends: .hccpnv6-fabric
+    extends: [.hccpnv6-fabric, .demos]
     matrix:
       ngc: [24.03, 23.12]
     tag: "ngc{{ ngc }}-ofed5.8"
     base: "nvcr.io/nvidia/pytorch:{{ ngc }}-py3"
-    pip: [deepspeed==0.13.4, accelerate==0.27.2, mmcv==2.1.0, mmengine==0.10.3, mmdet==3.3.0]
-    resolve_before: 2024-07-10
-    workloads: [vit, collectives]
+    workloads: [megatron, nccl-tests] # from GitHub; they need NGC's Transformer Engine and nvcc
 
   nemo24.03-ofed5.8:
     extends: .hccpnv6-fabric
     base: nvcr.io/nvidia/nemo:24.03.framework
-    workloads: [collectives]
+    workloads: [nemo-sft, nccl-tests, tools]
 
   # A recent release, whose own RDMA stack is newer than MLNX_OFED 5.8's.
   ngc25.10:

@@ -1,0 +1,187 @@
+# debian12-torch2.3-demos: written by imgforge. Edit the matrix, not this file.
+# lock.json holds every input by hash. The build needs no network.
+
+# debian12, bootstrapped from its own packages: unpacked first, so that dpkg can run.
+FROM scratch AS bootstrap
+ADD unpacked.tar /
+RUN --mount=source=tools,target=/.tools --mount=source=debs/base,target=/.inputs \
+    /.tools/bootstrap
+
+FROM scratch
+# One layer, in place of the unpacked files and the installed ones.
+# hadolint ignore=DL3067
+COPY --from=bootstrap / /
+# enroot brings in the host's driver only if these variables ask; GKE mounts it at /usr/local/nvidia.
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/nvidia/bin \
+    LANG=C.UTF-8 \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    NVIDIA_VISIBLE_DEVICES=all
+CMD ["/bin/bash"]
+SHELL ["/bin/bash", "-e", "-o", "pipefail", "-c"]
+
+# Python itself.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/python,target=/.inputs \
+    /.tools/install-debs \
+      'ca-certificates=20250419~deb12u2' \
+      python-is-python3=3.11.2-1+deb12u1 \
+      python3=3.11.2-1+b1
+
+# CUDA libraries.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/cuda,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      nvidia-cublas-cu12==12.3.4.1 \
+      nvidia-cuda-cupti-cu12==12.1.105 \
+      nvidia-cuda-nvrtc-cu12==12.1.105 \
+      nvidia-cuda-runtime-cu12==12.1.105 \
+      nvidia-cudnn-cu12==8.9.2.26 \
+      nvidia-cufft-cu12==11.0.2.54 \
+      nvidia-curand-cu12==10.3.2.106 \
+      nvidia-cusolver-cu12==11.4.5.107 \
+      nvidia-cusparse-cu12==12.1.0.106 \
+      nvidia-nccl-cu12==2.20.5 \
+      nvidia-nvjitlink-cu12==12.5.82 \
+      nvidia-nvtx-cu12==12.1.105
+
+# PyTorch.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/torch,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      torch==2.3.0 \
+      triton==2.3.0
+
+# System packages.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/system,target=/.inputs \
+    /.tools/install-debs \
+      libaio-dev=0.3.113-4 \
+      libgl1=1.6.0-1 \
+      libglib2.0-0=2.74.6-2+deb12u9
+
+# RDMA user space, from the distribution.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/rdma,target=/.inputs \
+    /.tools/install-debs \
+      ibverbs-providers=44.0-2 \
+      ibverbs-utils=44.0-2 \
+      libibumad3=44.0-2 \
+      libibverbs1=44.0-2 \
+      librdmacm1=44.0-2 \
+      perftest=4.5+0.17-1
+
+# Large Python packages.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/large,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      numpy==1.26.4 \
+      opencv-python==4.10.0.84 \
+      scipy==1.14.0
+
+# Compiled from source beforehand, in containers of this base.
+#   deepspeed: deepspeed-0.13.4.tar.gz, with TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 DS_BUILD_AIO=1 DS_BUILD_CPU_ADAM=1 DS_ENABLE_NINJA=1
+#   mmcv: mmcv-2.1.0.tar.gz, with TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 MMCV_WITH_OPS=1 CFLAGS=-O0
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/built,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      deepspeed==0.13.4 \
+      mmcv==2.1.0
+
+# Python packages.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      accelerate==0.27.2 \
+      addict==2.4.0 \
+      annotated-types==0.7.0 \
+      certifi==2024.7.4 \
+      charset-normalizer==3.3.2 \
+      contourpy==1.2.1 \
+      cycler==0.12.1 \
+      diffusers==0.27.2 \
+      filelock==3.15.4 \
+      fonttools==4.53.1 \
+      fsspec==2024.6.1 \
+      hjson==3.1.0 \
+      huggingface-hub==0.23.4 \
+      idna==3.7 \
+      importlib-metadata==8.0.0 \
+      jinja2==3.1.4 \
+      kiwisolver==1.4.5 \
+      markdown-it-py==3.0.0 \
+      markupsafe==2.1.5 \
+      matplotlib==3.9.0 \
+      mdurl==0.1.2 \
+      mmdet==3.3.0 \
+      mmengine==0.10.3 \
+      mpmath==1.3.0 \
+      networkx==3.3 \
+      ninja==1.11.1.1 \
+      packaging==24.1 \
+      peft==0.10.0 \
+      pillow==10.4.0 \
+      pip==24.1.2 \
+      platformdirs==4.2.2 \
+      psutil==6.0.0 \
+      py-cpuinfo==9.0.0 \
+      pycocotools==2.0.8 \
+      pydantic==2.8.2 \
+      pydantic-core==2.20.1 \
+      pygments==2.18.0 \
+      pynvml==11.5.0 \
+      pyparsing==3.1.2 \
+      python-dateutil==2.9.0.post0 \
+      pyyaml==6.0.1 \
+      regex==2024.5.15 \
+      requests==2.32.3 \
+      rich==13.7.1 \
+      safetensors==0.4.3 \
+      setuptools==70.3.0 \
+      shapely==2.0.4 \
+      six==1.16.0 \
+      sympy==1.13.0 \
+      termcolor==2.4.0 \
+      terminaltables==3.1.10 \
+      tokenizers==0.19.1 \
+      tomli==2.0.1 \
+      torchvision==0.18.0 \
+      tqdm==4.66.4 \
+      transformers==4.40.2 \
+      typing-extensions==4.12.2 \
+      urllib3==2.2.2 \
+      yapf==0.40.2 \
+      zipp==3.19.2
+
+# Keeps a later `pip install` from undoing what was decided here.
+RUN --mount=source=tools,target=/.tools \
+    /usr/bin/python3 -B /.tools/hold_pins.py \
+      --override=nvidia-cublas-cu12==12.3.4.1
+ENV UV_CONSTRAINT=/etc/pip/overrides.txt
+
+# Workloads.
+RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs \
+    /.tools/place \
+      common /workspace/common \
+      vit /workspace/classification \
+      collectives /workspace \
+      yolox /workspace/mmdetection \
+      offload /workspace/offload
+WORKDIR /workspace
+
+# Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
+# have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.
+ENV PYTHONNOUSERSITE="1" \
+    LNAME="user"
+
+ENV NCCL_SOCKET_IFNAME="eth0" \
+    NCCL_IB_GID_INDEX="3" \
+    NCCL_IB_DISABLE="0" \
+    NCCL_NET_GDR_LEVEL="2" \
+    NCCL_IB_QPS_PER_CONNECTION="4" \
+    NCCL_IB_TC="160" \
+    NCCL_IB_TIMEOUT="22"
+
+# ssh and mpirun start ranks without the image's ENV, so it is kept in files as well.
+RUN --mount=source=tools,target=/.tools \
+    /.tools/keep-environment \
+      NCCL_SOCKET_IFNAME \
+      NCCL_IB_GID_INDEX \
+      NCCL_IB_DISABLE \
+      NCCL_NET_GDR_LEVEL \
+      NCCL_IB_QPS_PER_CONNECTION \
+      NCCL_IB_TC \
+      NCCL_IB_TIMEOUT && \
+    /.tools/tidy

@@ -1,0 +1,13 @@
+description: DeepSpeed's ZeRO-3 with offload to CPU memory and to NVMe, on prebuilt ops
+workspace: offload
+needs: [common]
+pip: [torch, deepspeed]
+apt: [libaio-dev] # it brings the library, whose own name differs between releases
+source_builds:
+  deepspeed: {env: {DS_BUILD_AIO: 1, DS_BUILD_CPU_ADAM: 1, DS_ENABLE_NINJA: 1}}
+smoke:
+  command: [bash, check_ops.sh]
+  gpu_command: [bash, -ec, 'for to in cpu nvme; do bash start.sh $to --model=small --steps=24
+                --batch-size=8 --learning-rate=0.0005 --swap-dir=/var/tmp; done']
+  passes: loss-falls
+  timeout: 300
