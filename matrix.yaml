@@ -36,10 +36,7 @@ images:
 
   # The demos on the same public parts. With no nvcc here, mmcv and DeepSpeed get CPU code only.
   debian12-torch2.3-demos:
-    extends: debian12-torch2.3
-    pip: [deepspeed==0.13.4, accelerate==0.27.2, mmcv==2.1.0, mmengine==0.10.3, mmdet==3.3.0,
-          transformers==4.40.2, diffusers==0.27.2, peft==0.10.0]
-    workloads: [yolox, offload]
+    extends: [debian12-torch2.3, .demos]
     source_builds:
       mmcv: {env: {CFLAGS: -O0}} # compiles sooner on a small runner, and its CPU ops run slower
     waivers:

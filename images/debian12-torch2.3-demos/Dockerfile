@@ -71,6 +71,7 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/large,target=/.inp
     /.tools/install-wheels /usr/bin/python3 \
       numpy==1.26.4 \
       opencv-python==4.10.0.84 \
+      pyarrow==16.1.0 \
       scipy==1.14.0
 
 # Compiled from source beforehand, in containers of this base.
@@ -129,6 +130,7 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
       requests==2.32.3 \
       rich==13.7.1 \
       safetensors==0.4.3 \
+      sentencepiece==0.2.0 \
       setuptools==70.3.0 \
       shapely==2.0.4 \
       six==1.16.0 \
@@ -157,8 +159,18 @@ RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs
       common /workspace/common \
       vit /workspace/classification \
       collectives /workspace \
+      causal-lm /workspace/Megatron-LM \
+      llama /workspace/Megatron-LM \
+      mixtral /workspace/Megatron-LM \
+      finetune /workspace/common \
+      baichuan2 /workspace/Baichuan2/fine-tune \
+      chatglm3 /workspace/ChatGLM3/finetune_demo \
+      bert /workspace/bert \
+      diffusion /workspace/diffusers \
       yolox /workspace/mmdetection \
-      offload /workspace/offload
+      resume /workspace/resume \
+      offload /workspace/offload \
+      tools /workspace/tools
 WORKDIR /workspace
 
 # Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that

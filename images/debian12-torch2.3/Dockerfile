@@ -88,8 +88,9 @@ ENV UV_CONSTRAINT=/etc/pip/overrides.txt
 # Workloads.
 RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs \
     /.tools/place \
+      common /workspace/common \
       vit /workspace/classification \
-      collectives /workspace/collectives
+      collectives /workspace
 WORKDIR /workspace
 
 # Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that

@@ -59,13 +59,30 @@ RUN --mount=source=tools,target=/.tools --mount=source=debs/plugin,target=/.inpu
 # Python packages.
 RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inputs \
     /.tools/install-wheels python3 \
-      torch
+      huggingface-hub \
+      pyyaml \
+      torch \
+      matplotlib
+
+# The upstream source of nccl-tests, at c6afef0b6f76ffc55d4172d971be6cf5a08a73a4.
+RUN --mount=source=tools,target=/.tools --mount=source=sources/source.nccl-tests,target=/.inputs \
+    mkdir -p /workspace/nccl-tests && \
+    tar -xf /.inputs/source.nccl-tests.tar -C /workspace/nccl-tests --strip-components=1 && \
+    /.tools/tidy
 
 # Workloads.
 RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs \
     /.tools/place \
-      collectives /workspace/collectives
+      common /workspace/common \
+      nemo-sft /workspace/nemo-sft \
+      collectives /workspace \
+      nccl-tests /workspace/nccl-tests \
+      tools /workspace/tools
 WORKDIR /workspace
+
+# What nccl-tests compiles beforehand.
+RUN --mount=source=tools,target=/.tools \
+    ["/.tools/run-step", "env --chdir=/workspace/nccl-tests TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 bash build.sh"]
 
 # Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
 # have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.

@@ -5,6 +5,14 @@
 FROM nvcr.io/nvidia/pytorch:24.03-py3
 SHELL ["/bin/bash", "-e", "-o", "pipefail", "-c"]
 
+# System packages.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/system,target=/.inputs \
+    /.tools/install-debs \
+      g++ \
+      libaio-dev \
+      make \
+      python3-dev
+
 # What MLNX_OFED's installer would otherwise download.
 RUN --mount=source=tools,target=/.tools --mount=source=debs/prerequisites,target=/.inputs \
     /.tools/install-debs \
@@ -64,15 +72,65 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
       mmcv==2.1.0 \
       mmengine==0.10.3 \
       mmdet==3.3.0 \
+      transformers==4.40.2 \
+      diffusers==0.27.2 \
+      peft==0.10.0 \
       torch \
-      torchvision
+      numpy \
+      sentencepiece \
+      huggingface-hub \
+      safetensors \
+      torchvision \
+      pillow \
+      pyarrow \
+      matplotlib \
+      pybind11 \
+      regex \
+      six \
+      'setuptools<70' \
+      deepspeed
+
+# The upstream source of megatron, at baf94af3c667248865f23df73b9fb8e2395e6fd0.
+RUN --mount=source=tools,target=/.tools --mount=source=sources/source.megatron,target=/.inputs \
+    mkdir -p /workspace/Megatron-LM && \
+    tar -xf /.inputs/source.megatron.tar -C /workspace/Megatron-LM --strip-components=1 && \
+    /.tools/tidy
+
+# The upstream source of nccl-tests, at c6afef0b6f76ffc55d4172d971be6cf5a08a73a4.
+RUN --mount=source=tools,target=/.tools --mount=source=sources/source.nccl-tests,target=/.inputs \
+    mkdir -p /workspace/nccl-tests && \
+    tar -xf /.inputs/source.nccl-tests.tar -C /workspace/nccl-tests --strip-components=1 && \
+    /.tools/tidy
 
 # Workloads.
 RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs \
     /.tools/place \
+      common /workspace/common \
+      causal-lm /workspace/Megatron-LM \
+      llama /workspace/Megatron-LM \
+      mixtral /workspace/Megatron-LM \
+      finetune /workspace/common \
+      baichuan2 /workspace/Baichuan2/fine-tune \
+      chatglm3 /workspace/ChatGLM3/finetune_demo \
+      bert /workspace/bert \
       vit /workspace/classification \
-      collectives /workspace/collectives
+      diffusion /workspace/diffusers \
+      yolox /workspace/mmdetection \
+      collectives /workspace \
+      resume /workspace/resume \
+      offload /workspace/offload \
+      tools /workspace/tools \
+      megatron /workspace/Megatron-LM \
+      nccl-tests /workspace/nccl-tests
 WORKDIR /workspace
+
+# What megatron compiles beforehand.
+RUN --mount=source=tools,target=/.tools \
+    ["/.tools/run-step", "env --chdir=/workspace/Megatron-LM TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 make -C megatron/core/datasets"]
+
+# What nccl-tests compiles beforehand.
+RUN --mount=source=tools,target=/.tools \
+    ["/.tools/run-step", "env --chdir=/workspace/nccl-tests TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 bash build.sh"]
 
 # Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
 # have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.

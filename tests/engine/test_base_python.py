@@ -12,7 +12,7 @@ PIP = "pip install --break-system-packages --no-cache-dir --quiet"
 
 
 def test_the_recipes_pins_lock_with_no_torch_or_cuda_wheel(project, ngc_standin):
-    entry = shipped_matrix()["images"]["reference"]
+    entry = shipped_matrix()["images"][".demos"]
     keys = {key: entry[key] for key in ("pip", "resolve_before", "workloads")}
     project.write(base=ngc_standin, cluster="hccpnv6", cublas=">=12.3.4.1", **keys)
     said = project.run("lock").stderr

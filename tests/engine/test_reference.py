@@ -9,8 +9,6 @@ from tests.project import blocking, shipped_matrix, text_of, with_status
 from tests.services import skopeo
 from tests.standins.containers import shell
 
-NEED_A_COMPILER = ("deepspeed", "mmcv", "mmdet")  # the stand-in has no nvcc
-
 
 def serve(file_server, path):
     shutil.copy(path, file_server.folder)
@@ -24,13 +22,15 @@ def refused(project, repository):
 
 
 def test_the_reference_entry(project, ngc_standin, ofed_standin, plugin_standin, file_server):
+    """With two of its demos. The others take long to compile, and have tests of their own."""
     shipped = shipped_matrix()["images"]
-    fabric, entry = shipped[".hccpnv6-fabric"], shipped["reference"]
+    fabric, demos, entry = (shipped[name] for name in (".hccpnv6-fabric", ".demos", "reference"))
     fabric["rdma"]["url"] = serve(file_server, ofed_standin)
     fabric["nccl_plugin"]["url"] = serve(file_server, plugin_standin())
     entry.update(base=ngc_standin, matrix={"ngc": ["24.03"]}, tag=project.tag)
-    entry["pip"] = [pin for pin in entry["pip"] if not pin.startswith(NEED_A_COMPILER)]
-    project.write(others={".hccpnv6-fabric": fabric}, **entry)
+    demos["pip"] = [pin for pin in demos["pip"] if pin.startswith(("accelerate", "mmengine"))]
+    demos["workloads"] = entry["workloads"] = ["vit", "collectives"]
+    project.write(others={".hccpnv6-fabric": fabric, ".demos": demos}, **entry)
 
     [report] = project.json("build")
 

@@ -6,9 +6,9 @@
 here=$(dirname "$0")
 # shellcheck source-path=SCRIPTDIR source=../common/launch.sh
 source "$here/../common/launch.sh"
-# shellcheck source-path=SCRIPTDIR source=../causal-lm/lm/models.sh
+# shellcheck source-path=SCRIPTDIR source=lm/models.sh
 source "$here/lm/models.sh"
-# shellcheck source-path=SCRIPTDIR source=../causal-lm/lm/megatron.sh
+# shellcheck source-path=SCRIPTDIR source=lm/megatron.sh
 source "$here/lm/megatron.sh"
 
 arguments='[llama2-7b|llama2-13b|llama2-70b|llama3-8b|llama3-70b] [MEGATRON_OPTION...]'

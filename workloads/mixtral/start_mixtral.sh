@@ -7,9 +7,9 @@
 here=$(dirname "$0")
 # shellcheck source-path=SCRIPTDIR source=../common/launch.sh
 source "$here/../common/launch.sh"
-# shellcheck source-path=SCRIPTDIR source=../causal-lm/lm/models.sh
+# shellcheck source-path=SCRIPTDIR source=lm/models.sh
 source "$here/lm/models.sh"
-# shellcheck source-path=SCRIPTDIR source=../causal-lm/lm/megatron.sh
+# shellcheck source-path=SCRIPTDIR source=lm/megatron.sh
 source "$here/lm/megatron.sh"
 
 arguments='[mixtral-8x7b] [MEGATRON_OPTION...]'

@@ -5,6 +5,10 @@ import subprocess
 
 import pytest
 
+from imgforge.matrix import load, select
+from imgforge.render.dockerfile import workspace as folder_of
+from tests.project import ROOT
+
 # The entry points of the reference image, with the arguments that they cannot do without.
 ENTRY_POINTS = {
     "Megatron-LM/download_dataset.sh": "",
@@ -62,3 +66,16 @@ def test_a_dry_run_prints_a_command_and_writes_nothing(workspace, tmp_path, name
     done = workspace.run(name, *ENTRY_POINTS[name].split(), cwd=tmp_path, **env)
     assert done.stdout.strip()
     assert files() == before
+
+
+@pytest.mark.parametrize("tag", ["ngc24.03-ofed5.8", "ngc23.12-ofed5.8"])
+def test_a_reference_dockerfile_places_every_entry_point(tag):
+    [spec] = select(load(ROOT / "matrix.yaml"), [tag])
+    dockerfile = (ROOT / "images" / tag / "Dockerfile").read_text()
+    placed = {
+        f"{folder_of(workload)}/{file.relative_to(workload.folder)}"
+        for workload in spec.workloads
+        if f" {workload.name} {folder_of(workload)}" in dockerfile
+        for file in workload.folder.rglob("*")
+    }
+    assert {f"/workspace/{name}" for name in ENTRY_POINTS} <= placed

@@ -1,0 +1,178 @@
+# debian13-torch2.14: written by imgforge. Edit the matrix, not this file.
+# lock.json holds every input by hash. The build needs no network.
+
+# debian13, bootstrapped from its own packages: unpacked first, so that dpkg can run.
+FROM scratch AS bootstrap
+ADD unpacked.tar /
+RUN --mount=source=tools,target=/.tools --mount=source=debs/base,target=/.inputs \
+    /.tools/bootstrap
+
+FROM scratch
+# One layer, in place of the unpacked files and the installed ones.
+# hadolint ignore=DL3067
+COPY --from=bootstrap / /
+# enroot brings in the host's driver only if these variables ask; GKE mounts it at /usr/local/nvidia.
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/nvidia/bin \
+    LANG=C.UTF-8 \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    NVIDIA_VISIBLE_DEVICES=all
+CMD ["/bin/bash"]
+SHELL ["/bin/bash", "-e", "-o", "pipefail", "-c"]
+
+# Python itself.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/python,target=/.inputs \
+    /.tools/install-debs \
+      ca-certificates=20250419+deb13u1 \
+      python-is-python3=3.13.3-1 \
+      python3=3.13.5-1
+
+# CUDA libraries.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/cuda,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      nvidia-cublas==13.1.1.3 \
+      nvidia-cuda-cupti==13.0.85 \
+      nvidia-cuda-nvrtc==13.0.88 \
+      nvidia-cuda-runtime==13.0.96 \
+      nvidia-cudnn-cu13==9.24.0.43 \
+      nvidia-cufft==12.0.0.61 \
+      nvidia-cufile==1.15.1.6 \
+      nvidia-curand==10.4.0.35 \
+      nvidia-cusolver==12.0.4.66 \
+      nvidia-cusparse==12.6.3.3 \
+      nvidia-cusparselt-cu13==0.8.1 \
+      nvidia-nccl-cu13==2.30.7 \
+      nvidia-nvjitlink==13.5.79 \
+      nvidia-nvshmem-cu13==3.4.5 \
+      nvidia-nvtx==13.0.85
+
+# PyTorch.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/torch,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      torch==2.14.1 \
+      triton==3.8.0
+
+# System packages.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/system,target=/.inputs \
+    /.tools/install-debs \
+      g++=4:14.2.0-1 \
+      libaio-dev=0.3.113-8+b1 \
+      python3-dev=3.13.5-1
+
+# RDMA user space, from the distribution.
+RUN --mount=source=tools,target=/.tools --mount=source=debs/rdma,target=/.inputs \
+    /.tools/install-debs \
+      ibverbs-providers=56.1-1 \
+      ibverbs-utils=56.1-1 \
+      libibumad3=56.1-1 \
+      libibverbs1=56.1-1 \
+      perftest=25.01.0+0.80-1
+
+# Large Python packages.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/large,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      numpy==2.5.5 \
+      pyarrow==27.0.0 \
+      transformers==5.27.1
+
+# Compiled from source beforehand, in containers of this base.
+#   deepspeed: deepspeed-0.20.3.tar.gz, with TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 DS_BUILD_AIO=1 DS_BUILD_CPU_ADAM=1 DS_ENABLE_NINJA=1
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/built,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      deepspeed==0.20.3
+
+# Python packages.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      accelerate==1.16.0 \
+      annotated-doc==0.0.7 \
+      annotated-types==0.8.0 \
+      anyio==4.16.0 \
+      certifi==2026.10.19.post1 \
+      charset-normalizer==3.5.3 \
+      click==8.5.1 \
+      contourpy==1.4.0 \
+      cuda-bindings==13.5.1 \
+      cuda-pathfinder==1.10.2 \
+      cuda-toolkit==13.0.3.0 \
+      cycler==0.12.1 \
+      diffusers==0.43.0 \
+      einops==0.8.2 \
+      filelock==4.7.0 \
+      fonttools==4.69.1 \
+      fsspec==2026.9.0 \
+      h11==0.16.0 \
+      hf-xet==1.8.2 \
+      hjson==3.1.0 \
+      httpcore2==2.18.2 \
+      httpx2==2.18.2 \
+      huggingface-hub==2.8.0 \
+      idna==3.22 \
+      importlib-metadata==10.2.0 \
+      jinja2==3.1.6 \
+      kernels==0.19.3 \
+      kiwisolver==1.5.1 \
+      lazy-importer==0.1.0 \
+      markdown-it-py==4.4.0 \
+      markupsafe==3.0.4 \
+      matplotlib==3.11.2 \
+      mdurl==0.1.2 \
+      mpmath==1.3.0 \
+      msgpack==1.2.4 \
+      networkx==3.7 \
+      ninja==1.13.2 \
+      packaging==26.4 \
+      peft==0.22.0 \
+      pillow==13.0.0 \
+      pip==26.3.1 \
+      psutil==7.2.2 \
+      py-cpuinfo==9.0.0 \
+      pydantic==2.14.4 \
+      pydantic-core==2.50.5 \
+      pygments==2.21.1 \
+      pyparsing==3.3.4 \
+      python-dateutil==4.0.0 \
+      pyyaml==6.0.5 \
+      regex==2026.12.23 \
+      requests==2.34.2 \
+      rich==15.0.0 \
+      safetensors==0.8.0 \
+      sentencepiece==0.2.3 \
+      setuptools==84.2.1 \
+      shellingham==1.5.4 \
+      sympy==1.14.0 \
+      tokenizers==0.23.3 \
+      tomlkit==0.15.3 \
+      torchvision==0.29.1 \
+      tqdm==4.70.2 \
+      truststore==0.10.5 \
+      typer==0.29.5 \
+      typing-extensions==4.16.0 \
+      typing-inspection==0.4.5 \
+      tzdata==2026.6 \
+      urllib3==2.8.1 \
+      zipp==4.1.2
+
+# Workloads.
+RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs \
+    /.tools/place \
+      common /workspace/common \
+      causal-lm /workspace/Megatron-LM \
+      llama /workspace/Megatron-LM \
+      mixtral /workspace/Megatron-LM \
+      finetune /workspace/common \
+      baichuan2 /workspace/Baichuan2/fine-tune \
+      chatglm3 /workspace/ChatGLM3/finetune_demo \
+      bert /workspace/bert \
+      vit /workspace/classification \
+      diffusion /workspace/diffusers \
+      collectives /workspace \
+      resume /workspace/resume \
+      offload /workspace/offload \
+      tools /workspace/tools
+WORKDIR /workspace
+
+# Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
+# have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.
+ENV PYTHONNOUSERSITE="1" \
+    LNAME="user"
