@@ -42,12 +42,14 @@ images:
     waivers:
       - check: cuda.extensions
         subject: mmcv
-        reason: mmcv is built with no nvcc, so YOLOX trains on a GPU only with --no-validation
+        reason: &no-nvcc mmcv is built with no nvcc, so YOLOX trains on a GPU only with --no-validation
+      - {check: gpu.workload.yolox, reason: *no-nvcc}
       - check: python.toolchain
         subject: deepspeed
         reason: only the offload ops are prebuilt; the fused GPU optimizers need an nvcc, which is not here
 
-  # Current releases, for a new project. mmdet has not kept up with them, so there is no yolox.
+  # Current releases, for a new project. There is no yolox, as mmdet has not kept up with them, and
+  # no offload, as this DeepSpeed's async_io does not load when it is built with no GPU.
   debian13-torch2.14:
     base: {bootstrap: debian13}
     platform: native
@@ -57,7 +59,7 @@ images:
     pip: [torch==2.14.1, torchvision==0.29.1, transformers==5.27.1, diffusers==0.43.0,
           peft==0.22.0, accelerate==1.16.0, deepspeed==0.20.3]
     workloads: [llama, mixtral, baichuan2, chatglm3, bert, vit, diffusion, collectives, resume,
-                offload, tools]
+                tools]
 
   # Tencent Cloud's fabric layer for HCCPNV6.
   .hccpnv6-fabric:

@@ -56,7 +56,6 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/torch,target=/.inp
 RUN --mount=source=tools,target=/.tools --mount=source=debs/system,target=/.inputs \
     /.tools/install-debs \
       g++=4:14.2.0-1 \
-      libaio-dev=0.3.113-8+b1 \
       python3-dev=3.13.5-1
 
 # RDMA user space, from the distribution.
@@ -76,7 +75,7 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/large,target=/.inp
       transformers==5.27.1
 
 # Compiled from source beforehand, in containers of this base.
-#   deepspeed: deepspeed-0.20.3.tar.gz, with TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 DS_BUILD_AIO=1 DS_BUILD_CPU_ADAM=1 DS_ENABLE_NINJA=1
+#   deepspeed: deepspeed-0.20.3.tar.gz, with TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90
 RUN --mount=source=tools,target=/.tools --mount=source=wheels/built,target=/.inputs \
     /.tools/install-wheels /usr/bin/python3 \
       deepspeed==0.20.3
@@ -168,7 +167,6 @@ RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs
       diffusion /workspace/diffusers \
       collectives /workspace \
       resume /workspace/resume \
-      offload /workspace/offload \
       tools /workspace/tools
 WORKDIR /workspace
 

@@ -53,6 +53,7 @@ def test_which_code_runs_where(target, fits, misses):
         ([library("libnccl.so.2", "sm_70", owner=None, mapped=True)], "fail"),
         ([library("libnccl.so.2", "sm_70"), library("b/libnccl.so", "sm_80", mapped=True)], "warn"),
         ([library("libtorch_cuda.so", "compute_70", mapped=True)], "warn"),
+        ([library("libcufft.so.12", "sm_75", owner="nvidia-cufft")], "pass"),
         ([library("plain.so")], "skip"),
     ],
 )

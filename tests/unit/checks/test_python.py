@@ -155,6 +155,7 @@ def test_shared_files(run_check, other, kind, expected, status):
         (raised("libavutil.so.58: cannot open shared object file"), {}, "warn"),
         (raised("libcuda.so.1: cannot open shared object file"), {}, "skip"),
         (raised("no answer within 120 s", problem="timeout"), {}, "warn"),
+        (raised("No module named '_tkinter'"), {}, "skip"),
     ],
 )
 def test_extensions(run_check, result, expected, status):

@@ -43,12 +43,12 @@ def main():
         try:
             expect_none(PARSER, checkout.parser_faults(printed))
         except checkout.NeedsDriver as reason:
-            skip(PARSER, str(reason))
-        skip("training with Megatron", "it needs GPUs, Transformer Engine and apex")
+            skip("parser", str(reason))
+        skip("megatron", "training with Megatron needs GPUs, Transformer Engine and apex")
     elif arguments.require_megatron:
         raise SystemExit(f"{commands.CHECKOUT} lacks Megatron-LM's pretrain_gpt.py")
     else:
-        for name in (PARSER, HELPER):
+        for name in ("parser", "helper"):
             skip(name, "Megatron-LM is not in this image; the megatron workload adds it")
 
 

@@ -21,6 +21,9 @@ gpus:
 # No job runs without these, so they must hold code for the cluster's GPU.
 core_libraries: [libtorch_cuda, libnccl, libcublas, libcublasLt]
 
+# NVIDIA's own, whose listed targets are not the GPUs that they support: cuFFT 12 lists sm_75 alone.
+unlisted_targets: [libcufft, libcufftw]
+
 # Distributions that build without their CUDA part when they see no GPU, toolkit or flag.
 #   modules: globs over file names, of which one must hold device code.
 #   python_only: it also comes with no compiled part on purpose.

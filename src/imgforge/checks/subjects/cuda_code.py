@@ -82,6 +82,8 @@ def _gravity(
 ) -> Status | None:
     """How much it matters that this file cannot run. None: its package has another for this GPU."""
     owner = file["distribution"]
+    if _stem(file) in gpu_facts.table()["unlisted_targets"]:
+        return None
     if not file["whole"]:
         return "warn"
     if _is_core(file):

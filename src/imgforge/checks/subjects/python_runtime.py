@@ -36,7 +36,7 @@ def extensions(inventory: Inventory, expectation: Expectation) -> Iterator[Findi
         failed = {module: result for module, result in results.items() if "problem" in result}
         imported += len(results) - len(failed)
         driver += [module for module, result in failed.items() if needs_driver(result)]
-        if rest := {module: r for module, r in failed.items() if not needs_driver(r)}:
+        if rest := {m: r for m, r in failed.items() if not (needs_driver(r) or _needs_tk(r))}:
             problems.append(_broken_modules(name, rest, expectation))
     yield from problems
     if driver:
@@ -45,6 +45,11 @@ def extensions(inventory: Inventory, expectation: Expectation) -> Iterator[Findi
         yield verdict("pass", f"{imported} compiled modules import")
     elif not (problems or driver):
         yield verdict("skip", "no compiled module is named, links torch or predates this NumPy")
+
+
+def _needs_tk(result: Result) -> bool:
+    """Pillow and Matplotlib have modules for windows, which no job opens."""
+    return bool(re.search(r"No module named '_?tkinter'", result["detail"]))
 
 
 def _built_for_another(result: Result) -> str | None:
