@@ -80,7 +80,7 @@ RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs
       tools /workspace/tools
 WORKDIR /workspace
 
-# What nccl-tests compiles beforehand.
+# What the workloads compile beforehand.
 RUN --mount=source=tools,target=/.tools \
     ["/.tools/run-step", "env --chdir=/workspace/nccl-tests TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 bash build.sh"]
 

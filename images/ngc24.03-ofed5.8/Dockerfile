@@ -124,13 +124,9 @@ RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs
       nccl-tests /workspace/nccl-tests
 WORKDIR /workspace
 
-# What megatron compiles beforehand.
+# What the workloads compile beforehand.
 RUN --mount=source=tools,target=/.tools \
-    ["/.tools/run-step", "env --chdir=/workspace/Megatron-LM TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 make -C megatron/core/datasets"]
-
-# What nccl-tests compiles beforehand.
-RUN --mount=source=tools,target=/.tools \
-    ["/.tools/run-step", "env --chdir=/workspace/nccl-tests TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 bash build.sh"]
+    ["/.tools/run-step", "env --chdir=/workspace/Megatron-LM TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 make -C megatron/core/datasets; env --chdir=/workspace/nccl-tests TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 bash build.sh"]
 
 # Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
 # have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.

@@ -18,10 +18,14 @@ def workspace(workload: Workload, folder: str = ".") -> str:
     return str(PurePosixPath("/workspace", workload.workspace, folder))
 
 
-def workload_build(spec: ImageSpec, workload: Workload) -> str:
+def workload_builds(spec: ImageSpec) -> str:
     """A line of shell."""
     targets = [f"{name}={value}" for name, value in _gpu_targets(spec).items()]
-    return shlex.join(["env", f"--chdir={workspace(workload)}", *targets, *workload.build])
+    return "; ".join(
+        shlex.join(["env", f"--chdir={workspace(workload)}", *targets, *workload.build])
+        for workload in spec.workloads
+        if workload.build
+    )
 
 
 def _gpu_targets(spec: ImageSpec) -> dict[str, str]:
@@ -54,7 +58,7 @@ def _templates() -> jinja2.Environment:
         paths=quoting.paths,
     )
     environment.globals.update(
-        workspace=workspace, workload_build=workload_build, own_file=own_file
+        workspace=workspace, workload_builds=workload_builds, own_file=own_file
     )
     return environment
 
