@@ -1,6 +1,7 @@
 """The result of verifying one image."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 Status = Literal["pass", "warn", "fail", "waived", "skip", "error"]
@@ -20,6 +21,17 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Contents:
+    """What the image was measured to hold. The mappings are from name to version."""
+
+    platform: str = ""
+    size: int = 0  # unpacked, in bytes
+    versions: Mapping[str, str] = field(default_factory=dict)  # cuda, nccl, python, the system
+    python: Mapping[str, str] = field(default_factory=dict)
+    debs: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Report:
     """Bound to one image, and through `basis` to one set of checks, profile and waivers."""
 
@@ -28,6 +40,7 @@ class Report:
     cluster: str | None
     checks: tuple[Finding, ...]
     basis: str = ""
+    contents: Contents = field(default_factory=Contents)
 
     @property
     def passed(self) -> bool:
