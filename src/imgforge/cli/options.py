@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from imgforge.matrix import load, select
+from imgforge.model.reference import Reference
 from imgforge.model.spec import ImageSpec, Matrix
 
 tags = click.argument("tags", nargs=-1, metavar="[TAG]...")
@@ -24,6 +25,25 @@ gpus = click.option(
     "--gpus/--no-gpus",
     default=None,
     help="Run the checks that need a GPU.  [default: where the engine has one]",
+)
+
+
+def _cache(_context: click.Context, _option: click.Parameter, text: str | None) -> Reference | None:
+    if not text:
+        return None
+    from imgforge.publish.names import parse_repository  # slow to import
+
+    return parse_repository(text)
+
+
+builder = click.option(
+    "--builder", metavar="NAME", help="Build on this buildx builder, and verify in the engine."
+)
+cache = click.option(
+    "--cache",
+    metavar="HOST/PATH",
+    callback=_cache,
+    help="Share layers and compiled wheels through this repository.",
 )
 
 

@@ -7,6 +7,7 @@ from imgforge.cache.store import Store
 from imgforge.engine.client import Engine
 from imgforge.lock.host import Host
 from imgforge.model.progress import SILENT, Progress
+from imgforge.model.reference import Reference
 
 
 @dataclass
@@ -17,6 +18,8 @@ class Session:
     progress: Progress = SILENT
     offline: bool = False
     host: Host = field(default_factory=Host)
+    builder: str | None = None  # a buildx builder, where not the engine itself builds
+    cache: Reference | None = None  # a repository that shares layers and compiled wheels
 
     @cached_property
     def engine(self) -> Engine:
