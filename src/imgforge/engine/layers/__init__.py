@@ -1,0 +1,55 @@
+"""An image's config and chosen layers, by the cheapest way that its engine offers."""
+
+from collections.abc import Iterable
+
+from imgforge.cache.store import Store
+from imgforge.engine.client import Engine, ImageInfo
+from imgforge.engine.layers.layer import Layer, Take
+from imgforge.engine.layers.saved import read_saved
+from imgforge.engine.layers.shelf import Shelf
+from imgforge.model.errors import ServiceError
+
+__all__ = ["Layer", "read_config", "read_layers"]
+
+
+def read_layers(
+    engine: Engine,
+    image: ImageInfo,
+    wanted: Iterable[str],
+    store: Store,
+    take: Take,
+    *,
+    keep: bool = False,
+) -> None:
+    """Calls `take` with each wanted layer, and perhaps with others: `Layer.finish` tells which.
+
+    With `keep`, the small ones stay in the cache for the next reader.
+    """
+    shelf = Shelf(store)
+
+    def take_and_keep(layer: Layer) -> None:
+        with shelf.keeping(layer):
+            take(layer)
+
+    with store.writing():
+        missing = {diff_id for diff_id in set(wanted) if not shelf.give(diff_id, take)}
+        fresh = take_and_keep if keep else take
+        if missing:
+            read_saved(engine, image, missing, shelf, fresh)
+    if missing:
+        raise ServiceError(
+            f"the engine's copy of {image.id} is damaged",
+            cause=f"none of its layers hashes to {min(missing)}",
+            fix="remove the image from the engine, and build it again",
+        )
+
+
+def read_config(engine: Engine, image: ImageInfo, store: Store) -> bytes:
+    """The very bytes that the config digest covers."""
+    shelf, digest = Shelf(store), engine.config_digest(image)
+    with store.writing():
+        if not shelf.config(digest):
+            read_saved(engine, image, set(), shelf, Layer.finish)
+    if config := shelf.config(digest):
+        return config
+    raise ServiceError(f"the engine's archive of {image.id} lacks the config {digest}")

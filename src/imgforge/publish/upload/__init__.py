@@ -1,0 +1,82 @@
+"""Puts an image in a repository by digest, which `docker push` cannot do."""
+
+import json
+from collections.abc import Sequence
+
+from imgforge.cache.store import Store
+from imgforge.engine.client import Engine, ImageInfo
+from imgforge.engine.layers import read_config
+from imgforge.model.errors import InputError
+from imgforge.model.progress import Progress
+from imgforge.model.reference import Reference
+from imgforge.publish.upload.compression import COMPRESSIONS
+from imgforge.publish.upload.known import Memory, Packed
+from imgforge.publish.upload.reuse import reuse
+from imgforge.publish.upload.sending import send_missing
+from imgforge.publish.upload.target import Target
+from imgforge.registry.client import Registry
+from imgforge.registry.manifest import Manifest, digest_of
+
+__all__ = ["COMPRESSIONS", "upload"]
+
+# Of the manifest, the config and a layer. Docker's are the ones that every runtime reads.
+_DOCKER = (
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.container.image.v1+json",
+    "application/vnd.docker.image.rootfs.diff.tar.{}",
+)
+_OCI = (
+    "application/vnd.oci.image.manifest.v1+json",
+    "application/vnd.oci.image.config.v1+json",
+    "application/vnd.oci.image.layer.v1.tar+{}",
+)
+
+
+def upload(
+    engine: Engine,
+    image: ImageInfo,
+    registry: Registry,
+    home: Reference,
+    store: Store,
+    progress: Progress,
+    base: Reference | None = None,
+    *,
+    like: Sequence[Reference] = (),
+    compression: str = "gzip",
+) -> Manifest:
+    """Writes no tag. `base` and `like` name published images that may hold some of its layers."""
+    if compression not in COMPRESSIONS:
+        raise InputError(f"{compression!r} is not a compression", fix="choose gzip or zstd")
+    memory = Memory(store)
+    target = Target(registry, home, compression, image.layers, memory)
+    reuse(image, target, memory, base, like, progress)
+    if target.missing:
+        send_missing(engine, image, target, store, progress)
+
+    digest = engine.config_digest(image)
+    size = registry.has_blob(home, digest)
+    if not size:
+        config = read_config(engine, image, store)
+        digest, size = digest_of(config), len(config)
+        registry.put_blob(home, config)
+    manifest = _manifest(digest, size, [target.placed[d] for d in image.layers], compression)
+    registry.put_manifest(home.with_digest(manifest.digest), manifest)
+    return manifest
+
+
+def _manifest(config: str, size: int, layers: Sequence[Packed], compression: str) -> Manifest:
+    own_type, config_type, layer_type = _DOCKER if compression == "gzip" else _OCI
+    document = {
+        "schemaVersion": 2,
+        "mediaType": own_type,
+        "config": {"mediaType": config_type, "size": size, "digest": config},
+        "layers": [
+            {
+                "mediaType": layer_type.format(blob.compression),
+                "size": blob.size,
+                "digest": blob.digest,
+            }
+            for blob in layers
+        ],
+    }
+    return Manifest.parse(json.dumps(document, separators=(",", ":")).encode(), own_type)

@@ -1,0 +1,102 @@
+"""Gets layers into a repository without the engine: found there, mounted, or copied."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from imgforge.engine.client import ImageInfo
+from imgforge.model.errors import ServiceError
+from imgforge.model.progress import Progress
+from imgforge.model.reference import Reference
+from imgforge.publish.upload.known import Memory, Packed, published
+from imgforge.publish.upload.target import STREAMS, Target
+from imgforge.registry.client import Registry
+
+QUESTIONS = 8  # asked at once
+
+
+def reuse(
+    image: ImageInfo,
+    target: Target,
+    memory: Memory,
+    base: Reference | None,
+    like: Sequence[Reference],
+    progress: Progress,
+) -> None:
+    hints: list[dict[str, Packed]] = []
+    for name in like:
+        with suppress(ServiceError):  # a hint that cannot be read is no reason to fail
+            hints.append(published(target.registry, name, image.platform))
+    _find(
+        target,
+        {
+            diff_id: [
+                *(hint[diff_id] for hint in hints if diff_id in hint),
+                *memory.recall(diff_id),
+            ]
+            for diff_id in target.missing
+        },
+    )
+    if not base or not target.missing:
+        return
+    with ExitStack() as stack:
+        try:
+            source = target.registry
+            if base.host != target.home.host:
+                source = stack.enter_context(Registry(base.host))
+            upstream = {
+                diff_id: replace(packed, upstream=True)
+                for diff_id, packed in published(source, base, image.platform).items()
+                if diff_id in target.missing and packed.compression in ("gzip", target.compression)
+            }
+            _find(target, {diff_id: [packed] for diff_id, packed in upstream.items()})
+            _copy(
+                source, target, {d: p for d, p in upstream.items() if d in target.missing}, progress
+            )
+        except ServiceError as error:
+            progress.say(f"the layers of {base} will come from the engine: {error.message}")
+
+
+def _find(target: Target, candidates: Mapping[str, Sequence[Packed]]) -> None:
+    registry, home = target.registry, target.home
+
+    def mounts(packed: Packed) -> bool:
+        if packed.place.host == home.host and packed.repository != home.repository:
+            with suppress(ServiceError):  # this login may not read that repository
+                return registry.mount(home, packed.digest, packed.place)
+        return False
+
+    def find(diff_id: str) -> None:
+        suitable = [packed for packed in candidates[diff_id] if packed.suits(target.compression)]
+        absent = set()
+        for packed in suitable:
+            if packed.digest not in absent and target.has(packed):
+                return target.record(diff_id, packed)
+            absent.add(packed.digest)
+        if mounted := next(filter(mounts, suitable), None):
+            target.record(diff_id, mounted)
+        return None
+
+    with ThreadPoolExecutor(QUESTIONS) as pool:
+        list(pool.map(find, candidates))
+
+
+def _copy(
+    source: Registry, target: Target, blobs: Mapping[str, Packed], progress: Progress
+) -> None:
+    if not blobs:
+        return
+    total = sum(packed.size for packed in blobs.values())
+    with (
+        progress.transfer(f"copy {len(blobs)} layers of the base", total) as advance,
+        target.pool(STREAMS) as pool,
+    ):
+
+        def copy(diff_id: str) -> None:
+            packed = blobs[diff_id]
+            target.send(
+                diff_id, packed, lambda: source.stream(packed.place, packed.digest), advance
+            )
+
+        list(pool.map(copy, sorted(blobs, key=lambda diff_id: -blobs[diff_id].size)))
