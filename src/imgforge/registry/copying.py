@@ -1,0 +1,133 @@
+"""Copies an image, byte for byte and with all that is attached, to another repository."""
+
+import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field
+
+from imgforge.model.errors import ServiceError
+from imgforge.model.progress import SILENT, Progress
+from imgforge.model.reference import Reference
+from imgforge.registry import fallback
+from imgforge.registry.client import Registry
+from imgforge.registry.manifest import Descriptor, Manifest, describe, encode
+from imgforge.registry.referrers import put_referrers, referrers
+
+TRANSFERS = 4
+MAX_DEPTH = 16
+
+
+def copy(
+    source_registry: Registry,
+    source: Reference,
+    target_registry: Registry,
+    target: Reference,
+    progress: Progress = SILENT,
+) -> Manifest:
+    """By digest. The only tags written are those that list referrers and cosign's signatures."""
+    if not source.digest:
+        raise ValueError(f"{source} has no digest")
+    job = _Copy(source_registry, source, target_registry, target, progress)
+    return job.tree(source.digest, 0)
+
+
+@dataclass(frozen=True)
+class _Copy:
+    reader: Registry
+    source: Reference
+    writer: Registry
+    target: Reference
+    progress: Progress
+    done: dict[str, Manifest] = field(default_factory=dict)
+
+    def tree(self, digest: str, depth: int) -> Manifest:
+        if digest not in self.done:
+            manifest = self._fetch(digest)
+            self._contents(manifest, depth)
+            self.writer.put_manifest(self.target.with_digest(digest), manifest)
+            self.done[digest] = manifest
+            self._attached(digest, depth)
+        return self.done[digest]
+
+    def _fetch(self, digest: str) -> Manifest:
+        name = self.source.with_digest(digest)
+        if manifest := self.reader.manifest(name):
+            return manifest
+        raise ServiceError(f"cannot copy {self.source}", cause=f"the registry lacks {name}")
+
+    def _contents(self, manifest: Manifest, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise ServiceError(
+                f"cannot copy {self.source}",
+                cause=f"its indexes and attachments nest more than {MAX_DEPTH} deep",
+            )
+        for child in manifest.children:
+            self.tree(child["digest"], depth + 1)
+        self._blobs(manifest.blobs)
+
+    def _attached(self, digest: str, depth: int) -> None:
+        listed = referrers(self.reader, self.source.with_digest(digest))
+        manifests = [m for r in listed if (m := self._fetch(r.digest)).subject == digest]
+        for manifest in manifests:
+            self._contents(manifest, depth + 1)
+        put_referrers(self.writer, self.target.with_digest(digest), manifests)
+        for manifest in manifests:
+            self._attached(manifest.digest, depth + 1)
+        self._signatures(digest)
+
+    def _signatures(self, digest: str) -> None:
+        """cosign's older form: a layer for each signature, in one image under a tag."""
+        signed = self.reader.manifest(fallback.tag_of(self.source.with_digest(digest), ".sig"))
+        if signed is None:
+            return
+        self._blobs(signed.blobs)
+        tag = fallback.tag_of(self.target.with_digest(digest), ".sig")
+        if there := self.writer.manifest(tag):
+            layers = there.layers + [layer for layer in signed.layers if layer not in there.layers]
+            if layers == there.layers:
+                return
+            rootfs = {"type": "layers", "diff_ids": [layer["digest"] for layer in layers]}
+            data = encode({"architecture": "", "os": "", "config": {}, "rootfs": rootfs})
+            self.writer.put_blob(tag, data)
+            config = describe("application/vnd.oci.image.config.v1+json", data)
+            signed = Manifest.of(there.media_type, config=config, layers=layers)
+        self.writer.put_manifest(tag, signed)
+
+    def _blobs(self, blobs: list[Descriptor]) -> None:
+        missing = {blob["digest"]: blob["size"] for blob in blobs if self._needs_sending(blob)}
+        if not missing:
+            return
+        stopping = threading.Event()
+        title = f"copying to {self.target.repository}"
+        with (
+            self.progress.transfer(title, sum(missing.values())) as report,
+            ThreadPoolExecutor(TRANSFERS) as pool,
+        ):
+
+            def advance(count: int) -> None:
+                if stopping.is_set():
+                    raise CancelledError
+                report(count)
+
+            def send(digest: str) -> None:
+                advance(0)
+                self.writer.upload(
+                    self.target,
+                    digest,
+                    missing[digest],
+                    lambda: self.reader.stream(self.source, digest),
+                    advance,
+                )
+
+            try:
+                for sent in as_completed([pool.submit(send, digest) for digest in missing]):
+                    sent.result()
+            finally:
+                stopping.set()
+
+    def _needs_sending(self, blob: Descriptor) -> bool:
+        digest = blob["digest"]
+        if self.writer.has_blob(self.target, digest) is not None:
+            return False
+        if blob.get("urls") and self.reader.has_blob(self.source, digest) is None:
+            return False  # a foreign layer, which a pull takes from its URLs
+        return not self.writer.mount(self.target, digest, self.source)

@@ -1,0 +1,110 @@
+"""Files attached to an image, as OCI referrers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from imgforge.model.errors import ServiceError
+from imgforge.model.reference import Reference
+from imgforge.registry import fallback
+from imgforge.registry.client import Registry
+from imgforge.registry.manifest import OCI_MANIFEST, Descriptor, Manifest, describe
+
+EMPTY = "application/vnd.oci.empty.v1+json"
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """`kind` is the artifact type."""
+
+    kind: str
+    data: bytes = field(repr=False)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Referrer:
+    """`subject` is the digest under which it was listed."""
+
+    digest: str
+    kind: str
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    subject: str | None = field(default=None, compare=False)
+
+
+def attach(registry: Registry, name: Reference, subject: Manifest, attachment: Attachment) -> str:
+    """The referrer's digest. The same attachment twice is one."""
+    return attach_all(registry, name, subject, [attachment])[0]
+
+
+def attach_all(
+    registry: Registry, name: Reference, subject: Manifest, attachments: Sequence[Attachment]
+) -> list[str]:
+    """Faster than one by one, as a fallback tag is written once."""
+    manifests = []
+    for attachment in attachments:
+        registry.put_blob(name, b"{}")
+        registry.put_blob(name, attachment.data)
+        manifests.append(
+            Manifest.of(
+                OCI_MANIFEST,
+                artifactType=attachment.kind,
+                config=describe(EMPTY, b"{}"),
+                layers=[describe(attachment.kind, attachment.data)],
+                subject=subject.descriptor,
+                **({"annotations": dict(attachment.annotations)} if attachment.annotations else {}),
+            )
+        )
+    put_referrers(registry, name.with_digest(subject.digest), manifests)
+    return [manifest.digest for manifest in manifests]
+
+
+def put_referrers(registry: Registry, subject: Reference, manifests: Sequence[Manifest]) -> None:
+    """Writes manifests whose blobs are there, and lists them unless the registry does."""
+    unlisted = [m for m in manifests if not registry.put_manifest(subject.with_digest(m.digest), m)]
+    if unlisted:
+        fallback.add(registry, subject, [_entry(manifest) for manifest in unlisted])
+
+
+def referrers(registry: Registry, name: Reference, kind: str | None = None) -> list[Referrer]:
+    """What is attached to the digest in `name`. The order is the registry's, and means nothing."""
+    if not name.digest:
+        raise ValueError(f"{name} has no digest")
+    entries = registry.referring(name)
+    found = {}
+    for entry in fallback.listed(registry, name) if entries is None else entries:
+        digest = entry["digest"]
+        # Some writers list the config's type in place of the artifact's, and no annotations.
+        vague = entry.get("artifactType") in (None, "", EMPTY)
+        if vague and (manifest := registry.manifest(name.with_digest(digest))):
+            entry = _entry(manifest)
+        notes = entry.get("annotations")
+        annotations = {k: str(v) for k, v in notes.items()} if isinstance(notes, dict) else {}
+        found[digest] = Referrer(
+            digest, str(entry.get("artifactType", "")), annotations, name.digest
+        )
+    return [referrer for referrer in found.values() if kind in (None, referrer.kind)]
+
+
+def read(registry: Registry, name: Reference, referrer: Referrer) -> bytes:
+    where = name.with_digest(referrer.digest)
+    manifest = registry.manifest(where)
+    if manifest is None:
+        raise ServiceError(f"the attachment {where} is listed, and the registry lacks it")
+    if referrer.subject not in (None, manifest.subject):
+        raise ServiceError(
+            f"the attachment {where} belongs to another image",
+            cause=f"it is listed for {referrer.subject}, and its subject is {manifest.subject}",
+        )
+    if len(layers := manifest.layers) != 1:
+        raise ServiceError(f"the attachment {where} holds {len(layers)} files instead of one")
+    return registry.blob(name, layers[0]["digest"])
+
+
+def _entry(manifest: Manifest) -> Descriptor:
+    document = manifest.document
+    config = document["config"] if manifest.config else {}
+    optional = {
+        "artifactType": document.get("artifactType") or config.get("mediaType"),
+        "annotations": document.get("annotations"),
+    }
+    return manifest.descriptor | {key: value for key, value in optional.items() if value}

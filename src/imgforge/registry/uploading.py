@@ -1,0 +1,154 @@
+"""Blob uploads: in one request where that works, and otherwise in chunks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+
+import httpx
+
+from imgforge.model.errors import ServiceError
+from imgforge.model.reference import Reference
+from imgforge.registry.session import Backoff, Call, Session, UnreachableError, is_busy, pull, push
+
+LARGEST_CHUNK = 32 << 20
+SMALLEST_CHUNK = 512 << 10
+COMMIT_TIMEOUT = 600  # before it answers, a registry may hash and move gigabytes
+_OCTETS = {"Content-Type": "application/octet-stream"}
+_SESSION_LOST = (404, 416)
+
+
+class _Blob:
+    """Can be read again, and reports each byte once."""
+
+    def __init__(
+        self,
+        name: Reference,
+        size: int,
+        read: Callable[[], Iterable[bytes]],
+        advance: Callable[[int], None],
+    ) -> None:
+        self.name, self.size = name, size
+        self._read, self._advance, self._reported = read, advance, 0
+
+    def pieces(self) -> Iterator[bytes]:
+        done = 0
+        for piece in self._read():
+            done += len(piece)
+            if done > self.size:
+                break
+            yield piece
+            if done > self._reported:
+                self._advance(done - self._reported)
+                self._reported = done
+        if done != self.size:
+            raise ServiceError(f"the data for {self.name} is not the {self.size} bytes announced")
+
+    def chunks(self, size: int) -> Iterator[bytes]:
+        held = bytearray()
+        for piece in self.pieces():
+            held += piece
+            while len(held) >= size:
+                yield bytes(held[:size])
+                del held[:size]
+        if held:
+            yield bytes(held)
+
+
+class Uploader:
+    """Remembers the size of chunk that a registry's proxy turned out to need."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._chunk: int | None = None
+
+    def mount(self, url: httpx.URL, name: Reference, digest: str, source: Reference) -> bool:
+        url = url.copy_merge_params({"mount": digest, "from": source.path})
+        scopes = push(name.path) + pull(source.path)
+        try:
+            response = self._session.request(Call("POST", url, scopes))
+            if response.status_code == 202:  # it began an ordinary upload instead
+                self._cancel(self._location(response), scopes)
+        except UnreachableError:
+            raise
+        except ServiceError:
+            return False  # some token services refuse all scopes if they refuse one
+        return response.status_code == 201
+
+    def upload(
+        self,
+        url: httpx.URL,
+        name: Reference,
+        size: int,
+        read: Callable[[], Iterable[bytes]],
+        advance: Callable[[int], None],
+    ) -> None:
+        blob, backoff = _Blob(name, size, read, advance), Backoff()
+        chunk, breaks = self._chunk, 0
+        while True:
+            opened = self._session.request(Call("POST", url, push(name.path)))
+            if not opened.is_success:
+                raise self._session.refusal(f"start an upload to {name.repository}", opened)
+            sent = min(chunk or size, size)
+            try:
+                response = self._send(opened, blob, sent)
+            except UnreachableError:
+                if not backoff.wait():
+                    raise
+                response = None
+            if response and response.is_success:
+                return
+            status = response.status_code if response else None
+            # A body can be too long for a proxy's limit, its patience, or a token's life.
+            # Not every proxy gets to say so before it hangs up, but one break proves nothing.
+            breaks += status in (None, 408, 502, 504)
+            too_long = status == 413 or (status == 401 and sent == size) or breaks > 1
+            shrink = too_long and sent > SMALLEST_CHUNK
+            if shrink:
+                chunk = max(SMALLEST_CHUNK, min(LARGEST_CHUNK, sent // 4))
+                if status == 413:
+                    self._chunk = chunk
+            if response and not (shrink and status in (401, 413)):
+                passing = is_busy(response) or status in _SESSION_LOST
+                if not (passing and backoff.wait(response)):
+                    raise self._session.refusal(f"take {name}", response)
+
+    def _send(self, opened: httpx.Response, blob: _Blob, chunk: int) -> httpx.Response:
+        """The last answer of one upload session. A session that fails is cancelled."""
+        location, scopes = self._location(opened), push(blob.name.path)
+        whole = chunk == blob.size
+        least = opened.headers.get("OCI-Chunk-Min-Length", "")
+        chunk = max(chunk, min(int(least), 4 * LARGEST_CHUNK) if least.isdecimal() else 0)
+        try:
+            start = 0
+            for data in () if whole else blob.chunks(chunk):
+                headers = {**_OCTETS, "Content-Range": f"{start}-{start + len(data) - 1}"}
+                response = self._session.request(Call("PATCH", location, scopes, headers, data))
+                if not response.is_success:
+                    break
+                location, start = self._location(response), start + len(data)
+            else:
+                headers = {**_OCTETS, "Content-Length": str(blob.size if whole else 0)}
+                content = blob.pieces if whole else None
+                call = Call(
+                    "PUT", _closing(location, blob), scopes, headers, content, COMMIT_TIMEOUT
+                )
+                # Part of a body may have arrived, so sending it again takes a new session.
+                response = self._session.request(call, retry=not whole)
+        except ServiceError:
+            self._cancel(location, scopes)
+            raise
+        if not response.is_success:
+            self._cancel(location, scopes)
+        return response
+
+    def _location(self, response: httpx.Response) -> httpx.URL:
+        return self._session.target(response, response.headers.get("Location", ""))
+
+    def _cancel(self, location: httpx.URL, scopes: tuple[str, ...]) -> None:
+        with suppress(ServiceError):
+            self._session.request(Call("DELETE", location, scopes, timeout=5), retry=False)
+
+
+def _closing(location: httpx.URL, blob: _Blob) -> httpx.URL:
+    """The query may be signed, so it is kept byte for byte."""
+    query = [location.query, f"digest={blob.name.digest}".encode()]
+    return location.copy_with(query=b"&".join(filter(None, query)))
