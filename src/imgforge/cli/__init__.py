@@ -21,6 +21,8 @@ COMMANDS = {
     "verify": "Check an image, whoever built it.",
     "explain": "Say what a check looks for, and why.",
     "push": "Publish the images that passed.",
+    "inspect": "Show a published image's reports and attachments.",
+    "promote": "Copy an image that passed to another repository.",
     "diff": "Compare two locks or images.",
 }
 INTERRUPTED = 130

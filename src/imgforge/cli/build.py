@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -6,8 +7,9 @@ import click
 from imgforge.cli import options, running
 from imgforge.cli.console import Console
 from imgforge.lock.session import Session
-from imgforge.model.errors import ImageError, ImgforgeError
-from imgforge.pipeline.lineage import with_parents
+from imgforge.model.outcome import Outcome
+from imgforge.model.reference import Reference
+from imgforge.pipeline.batch import Batch
 from imgforge.pipeline.runner import Policy
 from imgforge.report import json_format
 
@@ -23,8 +25,12 @@ from imgforge.report import json_format
     help="Build from what `fetch --bundle` wrote, with --offline and --locked. "
     "If there is no matrix, unpack the bundle's.",
 )
-@click.option("--push", is_flag=True, help="Publish the images once all have been verified.")
+@click.option("--push", is_flag=True, help="Publish the images, and build none that is published.")
 @options.repository
+@options.no_move
+@options.sign
+@options.builder
+@options.cache
 @click.option("--keep-going", is_flag=True, help="Go on after an image fails; push the others.")
 @click.option(
     "--relock-missing",
@@ -34,6 +40,8 @@ from imgforge.report import json_format
 )
 @options.gpus
 @options.junit
+@options.html
+@options.markdown
 @options.as_json
 @click.pass_obj
 def command(
@@ -44,10 +52,16 @@ def command(
     bundle: Path | None,
     push: bool,
     repository: str | None,
+    no_move: bool,
+    sign: str | None,
+    builder: str | None,
+    cache: Reference | None,
     keep_going: bool,
     relock_missing: bool,
     gpus: bool | None,
     junit: Path | None,
+    html: Path | None,
+    markdown: Path | None,
     as_json: bool,
 ) -> int:
     """Bring the lock up to date, then render, fetch, build and verify."""
@@ -60,43 +74,35 @@ def command(
         raise click.UsageError(
             "--push needs the network; build --offline, then run `imgforge push`"
         )
+    if offline and cache:
+        raise click.UsageError("--cache needs the network")
+    if (sign or no_move) and not push:
+        raise click.UsageError("--sign and --no-move go with --push")
     if bundle:
         from imgforge.pipeline.bundle.reading import take_in  # slow to import
 
         bundled = take_in(bundle, file, Session(progress=Console(), offline=True))
         tags = tags or bundled
     runner, specs = running.start(file, tags, offline=offline, gpus=gpus)
-    target = running.destination(runner.project.matrix, repository) if push else None
-    say = runner.session.progress.say
-    results: dict[str, dict[str, Any]] = {}
-    reports = []
-    exit_code = 0
-    for spec in with_parents(runner.project.matrix, specs):
+    runner.session.builder, runner.session.cache = builder, cache
+    batch = Batch(runner, specs, keep_going)
+    with running.publisher(runner, repository, sign) if push else nullcontext() as publisher:
         try:
-            if spec.base.kind == "image" and not results[spec.base.name]["passed"]:
-                raise ImageError(f"{spec.tag} was not built: its base, {spec.base.name}, failed")
-            report = runner.build(spec, Policy(locked, relock_missing))
-        except ImgforgeError as error:
-            say(str(error))
-            results[spec.tag] = {"tag": spec.tag, "passed": False, "error": str(error)}
-            exit_code = exit_code or error.exit_code
-        else:
-            reports.append(report)
-            results[spec.tag] = json_format.dump(report)
-            exit_code = exit_code or (0 if report.passed else ImageError.exit_code)
-            if not as_json:
-                running.show(report)
-        if exit_code and not keep_going:
-            break
-    running.write_junit(junit, reports)
-    passed = [spec for spec in specs if results.get(spec.tag, {}).get("passed")]
-    if target and ((exit_code and not keep_going) or not passed):
-        say("nothing was pushed")
-    elif target:
-        for spec in passed:
-            results[spec.tag]["pushed"] = str(runner.push(spec, target))
-            if not as_json:
-                click.echo(results[spec.tag]["pushed"])
+            for outcome in batch.build(Policy(locked, relock_missing), publisher):
+                if outcome.report and not as_json:
+                    running.show(outcome.report)
+            published = batch.publish(publisher, move=not no_move) if publisher else []
+        finally:
+            outcomes = list(batch.outcomes.values())
+            running.write_pages(outcomes, junit=junit, html=html, markdown=markdown)
     if as_json:
-        options.print_json(list(results.values()))
-    return exit_code
+        options.print_json([_as_json(outcome) for outcome in outcomes])
+    for outcome in () if as_json else published:
+        click.echo(outcome.pushed)
+    return batch.exit_code
+
+
+def _as_json(outcome: Outcome) -> dict[str, Any]:
+    extra = {"error": outcome.error, "pushed": outcome.pushed, "reused": outcome.reused}
+    report = json_format.dump(outcome.report) if outcome.report else {"passed": False}
+    return {"tag": outcome.tag, **report, **{key: value for key, value in extra.items() if value}}

@@ -15,11 +15,17 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the result
 repository = click.option(
     "--repository", metavar="HOST/PATH", help="Push here, and not to the matrix's `repository`."
 )
-junit = click.option(
-    "--junit",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Write the reports as JUnit XML too.",
+_FILE = click.Path(dir_okay=False, path_type=Path)
+junit = click.option("--junit", type=_FILE, metavar="FILE", help="Write JUnit XML too.")
+html = click.option("--html", type=_FILE, metavar="FILE", help="Write a page about the run too.")
+markdown = click.option(
+    "--markdown", type=_FILE, metavar="FILE", help="Write a summary for a CI job too."
+)
+sign = click.option(
+    "--sign", metavar="KEY", help="Sign with cosign: a key file, a KMS URI, or `keyless`."
+)
+no_move = click.option(
+    "--no-move", is_flag=True, help="Publish under the write-once tags, and move no other."
 )
 gpus = click.option(
     "--gpus/--no-gpus",

@@ -3,21 +3,31 @@ from pathlib import Path
 import click
 
 from imgforge.cli import options, running
+from imgforge.pipeline.batch import Batch
 
 
 @click.command("push")
 @options.tags
 @options.repository
+@options.sign
+@options.no_move
 @options.as_json
 @click.pass_obj
-def command(file: Path, tags: tuple[str, ...], repository: str | None, as_json: bool) -> None:
+def command(
+    file: Path,
+    tags: tuple[str, ...],
+    repository: str | None,
+    sign: str | None,
+    no_move: bool,
+    as_json: bool,
+) -> int:
     """Publish the images that passed, and print the repository@digest to pin."""
     runner, specs = running.start(file, tags)
-    target = running.destination(runner.project.matrix, repository)
-    results = []
-    for spec in specs:
-        results.append({"tag": spec.tag, "pushed": str(runner.push(spec, target))})
-        if not as_json:
-            click.echo(results[-1]["pushed"])
+    batch = Batch(runner, specs)
+    with running.publisher(runner, repository, sign) as publisher:
+        published = batch.publish(publisher, move=not no_move)
     if as_json:
-        options.print_json(results)
+        options.print_json([{"tag": each.tag, "pushed": each.pushed} for each in published])
+    for outcome in () if as_json else published:
+        click.echo(outcome.pushed)
+    return batch.exit_code

@@ -1,8 +1,11 @@
 """What the commands that use the engine have in common."""
 
+import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,12 +15,17 @@ from imgforge.cli.options import selected
 from imgforge.lock.session import Session
 from imgforge.matrix import load, select
 from imgforge.model.errors import InputError
+from imgforge.model.outcome import Outcome
 from imgforge.model.report import Report
 from imgforge.model.spec import ImageSpec, Matrix
 from imgforge.pipeline.project import Project
 from imgforge.pipeline.runner import Runner
 from imgforge.publish import parse_repository
-from imgforge.report import junit, terminal
+from imgforge.report import junit as junit_format
+from imgforge.report import terminal
+
+if TYPE_CHECKING:
+    from imgforge.pipeline.publishing import Publisher
 
 
 def start(
@@ -43,10 +51,27 @@ def destination(matrix: Matrix, option: str | None) -> str:
     return repository
 
 
+@contextmanager
+def publisher(runner: Runner, option: str | None, key: str | None) -> Iterator["Publisher"]:
+    from imgforge.pipeline.publishing import Publisher  # slow to import
+    from imgforge.publish.repository import Repository
+    from imgforge.registry.client import Registry
+
+    home = parse_repository(destination(runner.project.matrix, option))
+    with Registry(home.host) as registry:
+        yield Publisher(runner, Repository(registry, home, key, runner.session.progress))
+
+
 def show(report: Report) -> None:
     click.echo(terminal.render(report, colour=sys.stdout.isatty()))
 
 
-def write_junit(path: Path | None, reports: Sequence[Report]) -> None:
-    if path:
-        write_atomically(path, junit.render(reports))
+def write_pages(
+    outcomes: Sequence[Outcome], *, junit: Path | None, html: Path | None, markdown: Path | None
+) -> None:
+    if junit:
+        write_atomically(junit, junit_format.render([o.report for o in outcomes if o.report]))
+    for name, path in (("html", html), ("markdown", markdown)):
+        if path:
+            text = importlib.import_module(f"imgforge.report.{name}").render(outcomes)
+            write_atomically(path, text)

@@ -11,6 +11,7 @@ from imgforge.cli.console import Console
 from imgforge.engine.client import Engine
 from imgforge.matrix import builtin_clusters, load
 from imgforge.model.errors import InputError
+from imgforge.model.outcome import Outcome
 from imgforge.model.report import Report
 from imgforge.model.spec import Cluster, Waiver
 from imgforge.pipeline.foreign import expect_foreign
@@ -29,8 +30,12 @@ from imgforge.report import json_format
     metavar="CHECK[:SUBJECT]=REASON",
     help="With --image, accept a finding. The matrix has `waivers` for its own images.",
 )
+@click.option("--attach", is_flag=True, help="With --image, attach the report in its registry.")
+@options.sign
 @options.gpus
 @options.junit
+@options.html
+@options.markdown
 @options.as_json
 @click.pass_obj
 def command(
@@ -40,8 +45,12 @@ def command(
     cluster: str | None,
     only: tuple[str, ...],
     waive: tuple[str, ...],
+    attach: bool,
+    sign: str | None,
     gpus: bool | None,
     junit: Path | None,
+    html: Path | None,
+    markdown: Path | None,
     as_json: bool,
 ) -> int:
     """Check images in containers that have no network. Needs no GPU or RDMA card."""
@@ -49,10 +58,18 @@ def command(
         raise click.UsageError("give either TAGs of the matrix or --image, not both")
     if waive and not image:
         raise click.UsageError("--waive goes with --image; the matrix has `waivers`")
+    if attach and (only or not image):
+        raise click.UsageError("--attach takes a whole report on --image REF, without --only")
+    if sign and not attach:
+        raise click.UsageError("--sign goes with --attach")
     select_checks(only)
     profile, waivers = _profile(file, cluster) if cluster else None, tuple(map(_waiver, waive))
     coming: Iterable[Report]
-    if image:
+    if image and attach:
+        from imgforge.pipeline.attesting import verify_published  # slow to import
+
+        coming = [verify_published(image, profile, waivers, gpus, sign, Console())]
+    elif image:
         engine, console = Engine.connect(), Console()
         expected = expect_foreign(engine, image, profile, waivers, console)
         gpus = use_gpus(engine, gpus)
@@ -65,7 +82,8 @@ def command(
         reports.append(report)
         if not as_json:
             running.show(report)
-    running.write_junit(junit, reports)
+    outcomes = [Outcome(report.tag, report) for report in reports]
+    running.write_pages(outcomes, junit=junit, html=html, markdown=markdown)
     if as_json:
         options.print_json([json_format.dump(report) for report in reports])
     return 0 if all(report.passed for report in reports) else 1

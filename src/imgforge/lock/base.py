@@ -13,11 +13,10 @@ from imgforge.lock.session import Session
 from imgforge.model.bundled import PACKAGE
 from imgforge.model.errors import ImageError, InputError, ServiceError
 from imgforge.model.hashing import hash_file, hash_value
-from imgforge.model.lock import LockedBase
+from imgforge.model.lock import FINGERPRINT_LABEL, LockedBase
 from imgforge.model.reference import Reference
 from imgforge.model.spec import ImageSpec
 
-FINGERPRINT_LABEL = "dev.imgforge.fingerprint"
 _MEASURE = f"""
 cat /etc/os-release > {RESULTS}/os-release
 getconf GNU_LIBC_VERSION > {RESULTS}/glibc

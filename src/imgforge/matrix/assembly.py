@@ -87,6 +87,7 @@ class Assembler:
             smoke=tuple(merged("smoke").values()),
             workloads=tuple(manifest.workload for manifest in manifests),
             waivers=tuple(merged("waivers").values()),
+            join=values.get("join"),
             name=entry.name,
             axes=cell,
             places=places,

@@ -22,6 +22,7 @@ def replaced_keys(root: Path) -> dict[str, Parser]:
     """The keys whose last value wins."""
     return {
         "tag": tag,
+        "join": tag,
         "base": sources.base,
         "platform": platform,
         "cluster": values.line,

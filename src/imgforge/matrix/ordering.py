@@ -11,6 +11,7 @@ from imgforge.model.spec import ImageSpec
 def ordered(specs: Sequence[ImageSpec], complete: bool, problems: Problems) -> list[ImageSpec]:
     """Drops cells whose base is unusable. Unless `complete`, a missing base may just be broken."""
     by_tag = _unique(specs, problems)
+    _check_joins(by_tag, problems)
     placed: dict[str, ImageSpec] = {}
     for spec in by_tag.values():
         with problems.caught():
@@ -40,6 +41,20 @@ def _unique(specs: Sequence[ImageSpec], problems: Problems) -> dict[str, ImageSp
         )
         problems.add(error, same_as=f"{spec.name}: {fix}")
     return {spec.tag: spec for spec in first.values()}
+
+
+def _check_joins(by_tag: Mapping[str, ImageSpec], problems: Problems) -> None:
+    first: dict[tuple[str, str], ImageSpec] = {}
+    for spec in (spec for spec in by_tag.values() if spec.join):
+        other = first.setdefault((spec.join or "", spec.platform), spec)
+        if spec.join in by_tag:
+            message, fix = f"`join` names {spec.join}, an image's own tag", "give it another tag"
+        elif other is not spec:
+            message = f"{spec.join} would list two images for {spec.platform}"
+            fix = f"give {other.tag} and {spec.tag} different values of `join`"
+        else:
+            continue
+        problems.add(InputError(message, fix=fix, place=spec.place("join")), same_as=message)
 
 
 def _ancestry(

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 FORMAT = 1
+FINGERPRINT_LABEL = "dev.imgforge.fingerprint"
 
 
 @dataclass(frozen=True)

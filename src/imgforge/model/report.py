@@ -29,6 +29,10 @@ class Contents:
     versions: Mapping[str, str] = field(default_factory=dict)  # cuda, nccl, python, the system
     python: Mapping[str, str] = field(default_factory=dict)
     debs: Mapping[str, str] = field(default_factory=dict)
+    deb_sources: Mapping[str, str] = field(default_factory=dict)  # to `source[@version]`, if other
+    system: str = ""  # the distribution's ID and version, such as "debian 12"
+    libraries: Mapping[str, str] = field(default_factory=dict)  # CUDA's that load, by path
+    unknown: tuple[str, ...] = ()  # the fields that could not be measured
 
 
 @dataclass(frozen=True)
@@ -45,3 +49,7 @@ class Report:
     @property
     def passed(self) -> bool:
         return bool(self.checks) and not any(c.status in BLOCKING for c in self.checks)
+
+    @property
+    def used_gpus(self) -> bool:
+        return any(c.id.startswith("gpu.") and c.status != "skip" for c in self.checks)

@@ -169,6 +169,7 @@ class ImageSpec:
     smoke: tuple[Smoke, ...] = ()
     workloads: tuple[Workload, ...] = ()
     waivers: tuple[Waiver, ...] = ()
+    join: str | None = None  # the tag of the multi-platform index that lists it
     name: str = ""  # the entry under `images:`
     axes: Mapping[str, str] = field(default_factory=dict)
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)

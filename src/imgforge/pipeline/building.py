@@ -9,12 +9,13 @@ from filelock import FileLock
 
 from imgforge.engine.build import Build, build
 from imgforge.engine.client import ImageInfo
-from imgforge.lock.base import FINGERPRINT_LABEL, point_at_base
+from imgforge.lock.base import point_at_base
 from imgforge.lock.compiling import built_wheel
 from imgforge.lock.fetch import fetch_inputs
 from imgforge.lock.session import Session
 from imgforge.model.errors import InputError, ServiceError
 from imgforge.model.hashing import hash_value
+from imgforge.model.lock import FINGERPRINT_LABEL
 from imgforge.model.spec import ImageSpec
 from imgforge.pipeline.expecting import has_network
 from imgforge.pipeline.project import Project, local_name

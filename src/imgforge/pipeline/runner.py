@@ -1,10 +1,11 @@
-"""The order of the stages: lock, render, fetch, build, verify, push."""
+"""The order of the stages: lock, render, fetch, build, verify."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from imgforge.checks import basis
+from imgforge.engine.client import ImageInfo
 from imgforge.lock.base import held_base
 from imgforge.lock.fetch import DroppedError, fetch_inputs
 from imgforge.lock.session import Session
@@ -12,7 +13,6 @@ from imgforge.lock.upgrade import Upgrade
 from imgforge.model.errors import ImageError
 from imgforge.model.expectation import Expectation
 from imgforge.model.lock import Lock
-from imgforge.model.reference import Reference
 from imgforge.model.report import Report
 from imgforge.model.spec import Cluster, ImageSpec
 from imgforge.pipeline.building import build_image, built
@@ -21,7 +21,7 @@ from imgforge.pipeline.lineage import inherit, parent_of
 from imgforge.pipeline.locking import KEEP_ALL, Locked, Locker, problem_in, require_lock
 from imgforge.pipeline.project import DOCKERFILE, Project, local_name, write_if_changed
 from imgforge.pipeline.verify import use_gpus, verify_image
-from imgforge.publish import publish
+from imgforge.publish.gate import admit
 from imgforge.render.recipe import Recipe, recipe
 
 
@@ -99,22 +99,17 @@ class Runner:
             expected = replace(expected, cluster=cluster, env={**spec.env, **cluster.env})
         return self._verify(spec, expected, only)
 
-    def push(self, spec: ImageSpec, repository: str) -> Reference:
+    def admit(self, spec: ImageSpec) -> tuple[Recipe, Report, ImageInfo]:
+        """The local image, if it is what the matrix describes and has passed today's checks."""
         made_from = self._recipe_of_image(spec)
         report = self.project.read_report(spec)
         if report is None:
             raise ImageError(
                 f"{spec.tag} has not been verified", fix=f"run `imgforge verify {spec.tag}`"
             )
-        return publish(
-            self.session.engine,
-            report,
-            basis=basis(self._expectation(spec, made_from.lock)),
-            image=local_name(spec),
-            repository=repository,
-            fingerprint=made_from.fingerprint,
-            progress=self.session.progress,
-        )
+        today = basis(self._expectation(spec, made_from.lock))
+        image = admit(self.session.engine, report, basis=today, image=local_name(spec))
+        return made_from, report, image
 
     def _build(self, spec: ImageSpec, lock: Lock, folder: Path) -> str:
         plan = recipe(spec, lock)

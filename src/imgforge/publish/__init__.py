@@ -1,6 +1,5 @@
-"""The gate, and the push behind it."""
+"""The gate, and what goes to a registry behind it."""
 
 from imgforge.publish.names import parse_repository
-from imgforge.publish.push import publish
 
-__all__ = ["parse_repository", "publish"]
+__all__ = ["parse_repository"]

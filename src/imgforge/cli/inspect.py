@@ -1,0 +1,100 @@
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from imgforge.cli import options
+from imgforge.model.errors import InputError
+from imgforge.model.reference import Reference
+from imgforge.model.text import printable
+from imgforge.publish import kinds
+from imgforge.publish.reports import standing
+from imgforge.publish.repository import Held
+from imgforge.publish.viewing import images_of
+from imgforge.registry.client import Registry
+from imgforge.registry.referrers import read, referrers
+from imgforge.report import json_format
+
+
+@click.command("inspect")
+@click.argument("reference", metavar="REF")
+@click.option(
+    "--attachment",
+    type=click.Choice(list(kinds.NAMES.values())),
+    help="Write this attachment to stdout; of several, the newest.",
+)
+@options.as_json
+def command(reference: str, attachment: str | None, as_json: bool) -> None:
+    """Show a published image's labels, reports and attachments. Pulls no layer."""
+    name = Reference.parse(reference)
+    with Registry(name.host) as registry:
+        _, images = images_of(registry, name)
+        if attachment:
+            click.echo(_attachment(registry, images, attachment), nl=False)
+            return
+        described = [_described(registry, image) for image in images]
+    if as_json:
+        options.print_json(described)
+    else:
+        for line in (line for image in described for line in _lines(image)):
+            click.echo(printable(line))
+
+
+def _attachment(registry: Registry, images: list[Held], wanted: str) -> bytes:
+    if len(images) > 1:
+        choices = "\n".join(f"{image.platform}: {image.pinned}" for image in images)
+        raise InputError("that is an index", cause=choices, fix="name one of its images")
+    pinned = images[0].pinned
+    found = [r for r in referrers(registry, pinned) if kinds.NAMES.get(r.kind) == wanted]
+    if not found:
+        raise InputError(f"{pinned} has no {wanted}", fix="`imgforge inspect` lists what it has")
+    newest = max(found, key=lambda r: r.annotations.get("org.opencontainers.image.created", ""))
+    return read(registry, pinned, newest)
+
+
+def _described(registry: Registry, image: Held) -> dict[str, Any]:
+    layers = json.loads(image.manifest.data).get("layers") or ()
+    return {
+        "pinned": str(image.pinned),
+        "image": image.manifest.config,
+        "platform": image.platform,
+        "layers": len(layers),
+        "compressed_size": sum(layer.get("size", 0) for layer in layers),
+        "labels": dict(image.labels),
+        "attachments": [
+            {"name": kinds.NAMES.get(r.kind, r.kind), "type": r.kind, "digest": r.digest}
+            for r in referrers(registry, image.pinned)
+        ],
+        "reports": [
+            {
+                **json_format.dump(each.report),
+                "created": each.created,
+                "gpus": each.report.used_gpus,
+            }
+            for each in standing(image.reports)
+        ],
+    }
+
+
+def _lines(image: dict[str, Any]) -> Iterator[str]:
+    yield image["pinned"]
+    size = f"{image['compressed_size'] / 1e6:,.1f} MB in {image['layers']} layers"
+    yield f"  {image['platform']}, {size}, config {image['image']}"
+    yield from (f"  label     {name}={value}" for name, value in image["labels"].items())
+    yield from (f"  attached  {each['name']} {each['digest']}" for each in image["attachments"])
+    for report in image["reports"]:
+        counts = Counter(check["status"] for check in report["checks"])
+        yield (
+            f"  report    {'passed' if report['passed'] else 'FAILED'} {report['created'][:19]}Z "
+            f"for {report['cluster'] or 'no cluster'}, {'with' if report['gpus'] else 'without'} "
+            f"GPUs: {', '.join(f'{count} {status}' for status, count in counts.items())}"
+        )
+        for check in report["checks"]:
+            if check["status"] not in ("pass", "skip"):
+                yield f"    {check['status'].upper()} {check['id']}  {check['summary']}"
+    if not image["reports"]:
+        yield "  report    none: nothing shows that this image was verified"
+    elif versions := image["reports"][0]["contents"]["versions"]:
+        yield f"  holds     {', '.join(f'{name} {value}' for name, value in versions.items())}"

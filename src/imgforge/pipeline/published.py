@@ -1,0 +1,54 @@
+"""What a repository already holds of a project's images. None of it needs an engine."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from imgforge.checks import basis
+from imgforge.model.report import Report
+from imgforge.model.spec import ImageSpec
+from imgforge.pipeline.expecting import expectation
+from imgforge.pipeline.lineage import inherit
+from imgforge.pipeline.locking import problem_in
+from imgforge.pipeline.project import Project
+from imgforge.publish import parse_repository
+from imgforge.publish.repository import Held, Repository
+from imgforge.registry.client import Registry
+from imgforge.render.recipe import Recipe, recipe
+
+State = Literal["unlocked", "build", "verify", "tag", "current"]
+
+
+@dataclass(frozen=True)
+class Found:
+    recipe: Recipe
+    held: Held | None
+    report: Report | None  # by today's checks
+
+
+def look_up(
+    project: Project, spec: ImageSpec, repository: Repository, plan: Recipe | None = None
+) -> Found | None:
+    """None where the image has no current lock, and so no fingerprint."""
+    if plan is None:
+        lock = project.read_lock(project.folder(spec))
+        if lock is None or problem_in(project, spec, lock):
+            return None
+        plan = recipe(spec, lock)
+    held = repository.find(spec.tag, plan.fingerprint)
+    expected = inherit(project, spec, plan.lock, expectation(spec, plan.lock))
+    return Found(plan, held, held.verdict(basis(expected)) if held else None)
+
+
+def state(project: Project, spec: ImageSpec, repository: str) -> State:
+    """The first thing that the image still needs."""
+    home = parse_repository(repository)
+    with Registry(home.host) as registry:
+        found = look_up(project, spec, Repository(registry, home))
+        if found is None:
+            return "unlocked"
+        if found.held is None:
+            return "build"
+        if not (found.report and found.report.passed):
+            return "verify"
+        moved = registry.digest(home.with_tag(spec.tag)) == found.held.manifest.digest
+        return "current" if moved else "tag"

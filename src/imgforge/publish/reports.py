@@ -1,0 +1,68 @@
+"""The reports that are attached to an image, and which of them still count."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Literal
+
+from imgforge.model.errors import InputError
+from imgforge.model.reference import Reference
+from imgforge.model.report import Report
+from imgforge.publish import kinds
+from imgforge.registry.client import Registry
+from imgforge.registry.manifest import Manifest
+from imgforge.registry.referrers import Attachment, attach, read, referrers
+from imgforge.report import json_format
+
+Origin = Literal["matrix", "image"]  # `verify --image` knows no pins, workloads or waivers
+_CREATED, _ORIGIN = "org.opencontainers.image.created", "dev.imgforge.report.origin"
+
+
+@dataclass(frozen=True)
+class Attached:
+    report: Report
+    origin: str
+    created: str
+    name: Reference  # of the attachment itself
+
+    @property
+    def scope(self) -> tuple[object, ...]:
+        """A later run without GPUs, or for another cluster, does not undo this one."""
+        return self.report.cluster, self.report.used_gpus, self.origin
+
+
+def attached_reports(registry: Registry, pinned: Reference, manifest: Manifest) -> list[Attached]:
+    """Newest first. One that is unreadable, or is about another image, shows nothing."""
+    images = registry.configs(pinned, manifest)
+    found = []
+    for referrer in referrers(registry, pinned, kinds.REPORT):
+        try:
+            report = json_format.parse(json.loads(read(registry, pinned, referrer)))
+        except (ValueError, RecursionError, InputError):
+            continue
+        if images == (report.image,) and report.basis:
+            origin, created = (referrer.annotations.get(key, "") for key in (_ORIGIN, _CREATED))
+            found.append(Attached(report, origin, created, pinned.with_digest(referrer.digest)))
+    return sorted(found, key=lambda each: (each.created, not each.report.passed), reverse=True)
+
+
+def standing(reports: Iterable[Attached]) -> list[Attached]:
+    """The first of each scope."""
+    newest: dict[object, Attached] = {}
+    for each in reports:
+        newest.setdefault(each.scope, each)
+    return list(newest.values())
+
+
+def attach_report(
+    registry: Registry, pinned: Reference, manifest: Manifest, report: Report, origin: Origin
+) -> Reference:
+    """Returns the attachment's name. A report that already stands is not attached again."""
+    for each in standing(attached_reports(registry, pinned, manifest)):
+        if (each.report, each.origin) == (report, origin):
+            return each.name
+    created = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    data = json.dumps(json_format.dump(report)).encode()
+    attachment = Attachment(kinds.REPORT, data, {_CREATED: created, _ORIGIN: origin})
+    return pinned.with_digest(attach(registry, pinned, manifest, attachment))

@@ -1,0 +1,115 @@
+"""A repository as the record of what has been built and verified."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from imgforge.model.errors import ImageError, ServiceError
+from imgforge.model.lock import FINGERPRINT_LABEL
+from imgforge.model.progress import SILENT, Progress
+from imgforge.model.reference import Reference
+from imgforge.model.report import Report
+from imgforge.publish.names import fingerprint_tag
+from imgforge.publish.reports import Attached, Origin, attach_report, attached_reports, standing
+from imgforge.publish.signing import sign
+from imgforge.registry.client import Registry
+from imgforge.registry.manifest import Manifest
+from imgforge.registry.referrers import Attachment, attach, referrers
+
+
+@dataclass(frozen=True)
+class Held:
+    """One image in a registry."""
+
+    pinned: Reference
+    manifest: Manifest
+    config: Mapping[str, Any]
+    reports: Sequence[Attached]  # newest first
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return (self.config.get("config") or {}).get("Labels") or {}
+
+    @property
+    def platform(self) -> str:
+        return f"{self.config.get('os')}/{self.config.get('architecture')}"
+
+    def verdict(self, basis: str) -> Report | None:
+        """What these checks found: a failure that stands comes first, then a run with GPUs."""
+        found = standing(each for each in self.reports if each.report.basis == basis)
+        reports = [each.report for each in found]
+        return min(reports, key=lambda r: (r.passed, not r.used_gpus), default=None)
+
+
+def look_at(registry: Registry, name: Reference, manifest: Manifest) -> Held:
+    """`manifest` is that of one image, and not an index."""
+    pinned = name.with_digest(manifest.digest)
+    try:
+        config = dict(json.loads(registry.blob(name, manifest.config or "")))
+    except (ValueError, TypeError, RecursionError):
+        raise ServiceError(f"{pinned} is not a container image") from None
+    return Held(pinned, manifest, config, attached_reports(registry, pinned, manifest))
+
+
+@dataclass(frozen=True)
+class Repository:
+    registry: Registry
+    home: Reference
+    key: str | None = None  # cosign's
+    progress: Progress = SILENT
+
+    def find(self, tag: str, fingerprint: str) -> Held | None:
+        """The image under the write-once tag, if it was built from these inputs."""
+        manifest = self.registry.manifest(self.home.with_tag(fingerprint_tag(tag, fingerprint)))
+        if not (manifest and manifest.config):
+            return None
+        held = look_at(self.registry, self.home, manifest)
+        return held if held.labels.get(FINGERPRINT_LABEL) == fingerprint else None
+
+    def add_report(self, manifest: Manifest, report: Report, origin: Origin = "matrix") -> None:
+        pinned = self.home.with_digest(manifest.digest)
+        if self.registry.configs(pinned, manifest) != (report.image,):
+            raise ImageError(
+                f"{pinned} is not the image that was verified",
+                cause=f"the report is about the config {report.image}",
+                fix="verify it by its digest",
+            )
+        self._sign(attach_report(self.registry, pinned, manifest, report, origin))
+
+    def add_evidence(self, manifest: Manifest, makers: Mapping[str, Callable[[], bytes]]) -> None:
+        """One of each kind, and the signature: what an interrupted run attached stays."""
+        pinned = self.home.with_digest(manifest.digest)
+        present = {referrer.kind for referrer in referrers(self.registry, pinned)}
+        for kind, make in makers.items():
+            if kind not in present:
+                attach(self.registry, pinned, manifest, Attachment(kind, make()))
+        self._sign(pinned)
+
+    def claim(self, tag: str, fingerprint: str, manifest: Manifest) -> bool:
+        """Writes the write-once tag if it is free, and says whether it names this image."""
+        name = self.home.with_tag(fingerprint_tag(tag, fingerprint))
+        if self.registry.digest(name) is None:
+            try:
+                self.registry.put_manifest(name, manifest)
+            except ServiceError:
+                if self.registry.digest(name) is None:  # or else the registry guards the tag
+                    raise
+        return self.registry.digest(name) == manifest.digest
+
+    def move(self, tag: str, manifest: Manifest) -> None:
+        name = self.home.with_tag(tag)
+        if self.registry.digest(name) == manifest.digest:
+            return
+        self.registry.put_manifest(name, manifest)
+        if (found := self.registry.digest(name)) != manifest.digest:
+            raise ServiceError(
+                f"{name} did not move to the image that passed",
+                cause=f"it points at {found or 'nothing'}, not at {manifest.digest}",
+                fix="see whether another push ran at the same time, then push again",
+            )
+        self.progress.say(f"{name} now names {manifest.digest}")
+
+    def _sign(self, pinned: Reference) -> None:
+        if self.key:
+            sign(pinned, self.key, self.progress)
