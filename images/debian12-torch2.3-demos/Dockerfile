@@ -197,3 +197,6 @@ RUN --mount=source=tools,target=/.tools \
       NCCL_IB_TC \
       NCCL_IB_TIMEOUT && \
     /.tools/tidy
+
+LABEL org.opencontainers.image.title="debian12-torch2.3-demos" \
+      org.opencontainers.image.version="debian12-torch2.3-demos"

@@ -174,3 +174,6 @@ WORKDIR /workspace
 # have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.
 ENV PYTHONNOUSERSITE="1" \
     LNAME="user"
+
+LABEL org.opencontainers.image.title="debian13-torch2.14" \
+      org.opencontainers.image.version="debian13-torch2.14"

@@ -152,3 +152,18 @@ RUN --mount=source=tools,target=/.tools \
       NCCL_IB_TC \
       NCCL_IB_TIMEOUT && \
     /.tools/tidy
+
+LABEL org.opencontainers.image.title="reference" \
+      org.opencontainers.image.version="ngc24.03-ofed5.8" \
+      org.opencontainers.image.base.name="nvcr.io/nvidia/pytorch:24.03-py3" \
+      org.opencontainers.image.base.digest="" \
+      org.opencontainers.image.authors="" \
+      org.opencontainers.image.created="" \
+      org.opencontainers.image.description="" \
+      org.opencontainers.image.documentation="" \
+      org.opencontainers.image.licenses="" \
+      org.opencontainers.image.ref.name="" \
+      org.opencontainers.image.revision="" \
+      org.opencontainers.image.source="" \
+      org.opencontainers.image.url="" \
+      org.opencontainers.image.vendor=""

@@ -23,3 +23,18 @@ WORKDIR /workspace
 # have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.
 ENV PYTHONNOUSERSITE="1" \
     LNAME="user"
+
+LABEL org.opencontainers.image.title="ngc25.10" \
+      org.opencontainers.image.version="ngc25.10" \
+      org.opencontainers.image.base.name="nvcr.io/nvidia/pytorch:25.10-py3" \
+      org.opencontainers.image.base.digest="" \
+      org.opencontainers.image.authors="" \
+      org.opencontainers.image.created="" \
+      org.opencontainers.image.description="" \
+      org.opencontainers.image.documentation="" \
+      org.opencontainers.image.licenses="" \
+      org.opencontainers.image.ref.name="" \
+      org.opencontainers.image.revision="" \
+      org.opencontainers.image.source="" \
+      org.opencontainers.image.url="" \
+      org.opencontainers.image.vendor=""

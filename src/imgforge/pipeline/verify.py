@@ -14,7 +14,8 @@ from imgforge.model.errors import InputError
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Inventory
 from imgforge.model.progress import SILENT, Progress
-from imgforge.model.report import Report
+from imgforge.model.report import Contents, Report
+from imgforge.pipeline.contents import SECTIONS, contents_of
 from imgforge.pipeline.measures import Examined
 from imgforge.pipeline.probing import take_inventory
 from imgforge.pipeline.smoke import run_smoke_tests
@@ -39,6 +40,8 @@ def verify_image(
     chosen = select_checks(only)
     progress.say(f"{expectation.tag}: probing the image")
     request = checks.probe_request(expectation, chosen)
+    if not only:
+        request["sections"] = sorted({*request["sections"], *SECTIONS})
     inventory = _measure(Examined(engine, info, expectation, request, gpus, progress), chosen)
     if not inventory.no_probe and any(c.id in ("workload.*", "smoke.*") for c in chosen):
         entrypoint = inventory.bad_entrypoint is None
@@ -50,6 +53,7 @@ def verify_image(
         cluster=expectation.cluster.name if expectation.cluster else None,
         checks=checks.judge(inventory, expectation, chosen),
         basis="" if only else checks.basis(expectation),
+        contents=Contents(info.platform, info.size) if only else contents_of(info, inventory),
     )
 
 

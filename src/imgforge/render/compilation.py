@@ -17,7 +17,7 @@ def compilation(
     spec: ImageSpec, build: LockedBuild, goal: Literal["wheel", "metadata"] = "wheel"
 ) -> Recipe:
     """Nothing that sets cells apart enters it, but for what decides the wheel."""
-    builder = recipe(ImageSpec("builder", spec.base, spec.platform), build.builder)
+    builder = recipe(ImageSpec("builder", spec.base, spec.platform), build.builder, labelled=False)
     archive = build.archive
     text = render_compile(builder.dockerfile, build, goal, build_env(spec, build))
     return replace(

@@ -11,6 +11,7 @@ from imgforge.model.bundled import bundled
 from imgforge.model.lock import Lock, LockedBuild
 from imgforge.model.spec import ImageSpec, OwnFile, Workload
 from imgforge.render import quoting
+from imgforge.render.labels import labels
 from imgforge.render.packages import apt_requests, wheel_layers
 
 
@@ -63,7 +64,7 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
-def render_dockerfile(spec: ImageSpec, lock: Lock | None) -> str:
+def render_dockerfile(spec: ImageSpec, lock: Lock | None, *, labelled: bool = True) -> str:
     """With no lock, the same steps marked as unpinned."""
     return (
         _templates()
@@ -71,6 +72,7 @@ def render_dockerfile(spec: ImageSpec, lock: Lock | None) -> str:
         .render(
             spec=spec,
             lock=lock,
+            labels=labels(spec, lock) if labelled else {},
             **(_pinned(spec, lock) if lock else _unpinned(spec)),
         )
     )

@@ -49,8 +49,9 @@ class Recipe:
         return hash_value([self.dockerfile, lock, copied])
 
 
-def recipe(spec: ImageSpec, lock: Lock) -> Recipe:
-    return Recipe(render_dockerfile(spec, lock), lock, dict(_locked(lock)), dict(_copied(spec)))
+def recipe(spec: ImageSpec, lock: Lock, *, labelled: bool = True) -> Recipe:
+    text = render_dockerfile(spec, lock, labelled=labelled)
+    return Recipe(text, lock, dict(_locked(lock)), dict(_copied(spec)))
 
 
 def _locked(lock: Lock) -> Iterator[tuple[str, Artifact]]:

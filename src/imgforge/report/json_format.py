@@ -20,7 +20,7 @@ def dump(report: Report) -> dict[str, Any]:
         "passed": report.passed,
         "basis": report.basis,
         "checks": [{**asdict(c), "evidence": list(c.evidence)} for c in report.checks],
-        "contents": asdict(report.contents),
+        "contents": {**asdict(report.contents), "unknown": list(report.contents.unknown)},
     }
 
 

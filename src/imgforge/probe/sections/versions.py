@@ -8,10 +8,10 @@ import os
 import platform
 import re
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from .. import child, libraries, with_torch
+from ..system import os_release
 
 
 def gather(request: dict[str, Any]) -> dict[str, Any]:
@@ -22,10 +22,9 @@ def gather(request: dict[str, Any]) -> dict[str, Any]:
         "ofed": _ofed(),
         "ngc": [v for k, v in os.environ.items() if re.fullmatch(r"NVIDIA_\w+_VERSION", k)],
     }
-    with suppress(OSError):
-        text = Path("/etc/os-release").read_text(errors="replace")
-        release = dict(re.findall(r'^(\w+)="?([^"\n]*)', text, re.MULTILINE))
-        held[release.get("ID", "linux")] = [release.get("VERSION_ID", "")]
+    system, release = os_release()
+    if system:
+        held[system] = [release]
     for name, version in with_torch.call_if_possible(ask_libraries).get("value", {}).items():
         held.setdefault(name, []).append(version)
     return held

@@ -1,0 +1,34 @@
+"""The installed Debian packages, from dpkg's own record, and the distribution they belong to."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..system import os_release
+
+STATUS = "/var/lib/dpkg/status"
+_FIELD = re.compile(r"^(Package|Status|Version|Source): *(.*?) *$", re.MULTILINE)
+_UNPACKED = ("installed", "unpacked", "half-configured", "triggers-awaited", "triggers-pending")
+
+
+def gather(request: dict[str, Any]) -> dict[str, Any]:
+    status = ""
+    with suppress(FileNotFoundError):
+        status = Path(STATUS).read_text(encoding="utf-8", errors="replace")
+    return {**parse(status), "system": " ".join(os_release()).strip()}
+
+
+def parse(status: str) -> dict[str, dict[str, str]]:
+    """A source is `name` or `name@version`. dpkg states only what differs from the package's."""
+    versions, sources = {}, {}
+    for paragraph in status.split("\n\n"):
+        fields = dict(_FIELD.findall(paragraph))
+        name = fields.get("Package")
+        if name and fields.get("Status", "").endswith(tuple(f" {s}" for s in _UNPACKED)):
+            versions[name] = fields.get("Version", "")
+            if "Source" in fields:
+                sources[name] = re.sub(r" *\((.*)\)", r"@\1", fields["Source"])
+    return {"versions": versions, "sources": sources}

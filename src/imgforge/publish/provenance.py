@@ -1,0 +1,89 @@
+"""SLSA v1 provenance, as an in-toto statement.
+
+The process that builds also writes it, so it names no CI system's own builder, and it gives no
+times: the engine may have held the image already.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from typing import Any
+
+from imgforge.model.lock import Artifact, Lock, LockedBase
+from imgforge.model.reference import Reference
+from imgforge.model.report import Report
+from imgforge.publish.ci_run import current_run
+
+BUILD_TYPE = "urn:imgforge:build:v1"
+
+
+def provenance(report: Report, lock: Lock, fingerprint: str, subject: Reference) -> bytes:
+    """It names the current CI run, so it is for the run that uploads the image to write."""
+    if not subject.digest:
+        raise ValueError(f"provenance is about a digest, and {subject} has none")
+    run = current_run()
+    inputs = list({json.dumps(item): item for item in _inputs(lock)}.values())
+    parameters = {
+        "tag": report.tag,
+        "platform": lock.platform,
+        "fingerprint": f"sha256:{fingerprint.removeprefix('sha256:')}",
+    }
+    details: dict[str, Any] = {
+        "builder": {
+            "id": f"urn:imgforge:builder:{run.system if run else 'unknown'}",
+            "version": {"imgforge": version("imgforge")},
+        }
+    }
+    if run and run.url:
+        details["metadata"] = {"invocationId": run.url}
+    if run and run.repository and run.commit:
+        uri = f"git+{run.repository}" + (f"@{run.ref}" if run.ref else "")
+        inputs.insert(0, {"name": "ci", "uri": uri, "digest": {"gitCommit": run.commit}})
+    statement = {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{"name": subject.repository, "digest": _digest(subject.digest)}],
+        "predicateType": "https://slsa.dev/provenance/v1",
+        "predicate": {
+            "buildDefinition": {
+                "buildType": BUILD_TYPE,
+                "externalParameters": parameters,
+                "resolvedDependencies": inputs,
+            },
+            "runDetails": details,
+        },
+    }
+    return json.dumps(statement).encode()
+
+
+def _inputs(lock: Lock) -> Iterator[Mapping[str, object]]:
+    """A lock names no hosts, so a file has a name and a digest, and no address."""
+    yield from _base(lock.base)
+    yield from map(_file, lock.artifacts())
+    for tree in lock.upstreams():
+        yield {"name": tree.name, "digest": {"gitCommit": tree.version}}
+    for build in lock.builds:
+        for path, commit in sorted(build.commits.items()):
+            name = build.archive.name + ("" if path == "." else f"/{path}")
+            yield {"name": name, "digest": {"gitCommit": commit}}
+        yield from _inputs(build.builder)
+
+
+def _base(base: LockedBase) -> Iterator[Mapping[str, object]]:
+    """A bootstrapped base is its packages, which are among the files."""
+    if not base.digest:
+        return
+    if base.local:
+        kind = "imgforgeFingerprint" if base.cell else "imageId"
+        yield {"name": base.name, "digest": {kind: base.digest.removeprefix("sha256:")}}
+    else:
+        uri = f"docker://{Reference.parse(base.name).with_digest(base.digest)}"
+        yield {"name": base.name, "uri": uri, "digest": _digest(base.digest)}
+
+
+def _file(artifact: Artifact) -> Mapping[str, object]:
+    return {"name": artifact.file, "digest": {"sha256": artifact.sha256}}
+
+
+def _digest(digest: str) -> dict[str, str]:
+    algorithm, _, value = digest.partition(":")
+    return {algorithm: value}
