@@ -1,0 +1,158 @@
+"""Writes all that a rebuild needs, but for the locked downloads, as one zip."""
+
+import io
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from imgforge.cache.store import Store
+from imgforge.lock.archives import store_folder
+from imgforge.lock.files import file_url, stated_download
+from imgforge.lock.sources import stated
+from imgforge.model.errors import InputError
+from imgforge.model.hashing import hash_file
+from imgforge.model.lock import Artifact, Lock
+from imgforge.model.progress import SILENT, Progress
+from imgforge.model.spec import ImageSpec
+from imgforge.pipeline.bundle.manifest import file_member
+from imgforge.pipeline.expecting import has_network
+from imgforge.pipeline.lineage import parent_lock, parent_of
+from imgforge.pipeline.project import Project
+from imgforge.pipeline.rebuilding import manifest
+from imgforge.pipeline.rebuilding.manifest import Cell, Context, Item, Manifest
+from imgforge.render.compilation import compilation
+from imgforge.render.dockerfile import build_env
+from imgforge.render.recipe import Recipe
+from imgforge.render.recipe import recipe as recipe_of
+from imgforge.scan.secrets import in_settings, known_forms
+
+
+def pack(project: Project, spec: ImageSpec, recipe: Recipe, progress: Progress = SILENT) -> bytes:
+    """The same recipe gives the same bytes on any machine. `progress` hears what is left out."""
+    cells: list[Cell] = []
+    files: dict[str, tuple[int, str, Path]] = {}  # sha256: size, name, where it is
+    for member, plan in _lineage(project, spec, recipe):
+        _refuse_secrets(member, plan.lock)
+        compilations = [compilation(member, build) for build in plan.lock.builds]
+        cells.insert(0, _cell(member, plan, compilations))
+        for artifact, path in _local_inputs(member, plan.lock):
+            files[artifact.sha256] = artifact.size, artifact.file, path
+        for name, item in (pair for p in (*compilations, plan) for pair in p.copied.items()):
+            if not item.link and item.source.is_file():
+                files[hash_file(item.source)] = item.source.stat().st_size, name, item.source
+    listing = Manifest(manifest.FORMAT, tuple(cells))
+    members = {manifest.NAME: manifest.ADAPTER.dump_json(listing, exclude_defaults=True)}
+    room = manifest.TOTAL_LIMIT - len(members[manifest.NAME])
+    for sha256, (size, name, path) in sorted(files.items(), key=lambda f: (f[1][0], f[0])):
+        if size > min(room, manifest.FILE_LIMIT):
+            reason = "is too large"
+        elif secret := next(known_forms(data := _content(path)), None):
+            reason = f"holds {secret}"
+        else:
+            members[file_member(sha256)] = data
+            room -= size
+            continue
+        progress.say(
+            f"{spec.tag}: {name} {reason}, so the recipe has only its hash; "
+            "a rebuild will ask for it"
+        )
+    return _zip(members)
+
+
+def _lineage(
+    project: Project, spec: ImageSpec, recipe: Recipe
+) -> Iterator[tuple[ImageSpec, Recipe]]:
+    yield spec, recipe
+    if parent := parent_of(project.matrix, spec):
+        lock = parent_lock(project, spec, recipe.lock, private=True)
+        if lock is None:
+            raise InputError(
+                f"{spec.tag} has a lock that predates a change to its base, {parent.tag}",
+                fix=f"run `imgforge lock {spec.tag}`",
+            )
+        yield from _lineage(project, parent, recipe_of(parent, lock))
+
+
+def _refuse_secrets(spec: ImageSpec, lock: Lock) -> None:
+    """No check of the image sees these values, and the fingerprint forbids leaving them out."""
+    for build in lock.builds:
+        if secret := next(in_settings("\n".join(build_env(spec, build)).encode()), None):
+            raise InputError(
+                f"{spec.tag}: the `env` of the source build {build.archive.name} holds {secret}",
+                cause="it would be published in the recipe that is attached to the image",
+                place=spec.place("source_builds"),
+                fix="remove it: a source build has no network to use it on",
+            )
+
+
+def _cell(spec: ImageSpec, plan: Recipe, compilations: list[Recipe]) -> Cell:
+    used = {artifact.index for artifact in plan.lock.artifacts()}
+    return Cell(
+        spec.tag,
+        {key: value for key, value in asdict(plan.lock).items() if key != "inputs"},
+        _context(plan),
+        tuple(map(_context, compilations)),
+        has_network(spec),
+        {
+            a.sha256: _public(url)
+            for a, url in _urls(spec, plan.lock)
+            if url.lower().startswith("http")
+        },
+        {i.name: _public(i.url) for i in spec.indexes if i.url and i.name in used},
+    )
+
+
+def _context(plan: Recipe) -> Context:
+    copied = {
+        path: Item(
+            item.mode,
+            hash_file(item.source) if not item.link and item.source.is_file() else None,
+            item.link,
+        )
+        for path, item in plan.copied.items()
+    }
+    return Context(plan.dockerfile, {path: a.sha256 for path, a in plan.locked.items()}, copied)
+
+
+def _urls(spec: ImageSpec, lock: Lock) -> Iterator[tuple[Artifact, str]]:
+    repositories = {source.name: source.git for source in spec.upstreams()}
+    yield from ((file, file_url(spec, file)) for file in lock.vendor_files())
+    yield from ((tree, repositories[tree.name]) for tree in lock.upstreams())
+    yield from ((b.archive, stated(spec, b.archive.name).git or "") for b in lock.builds)
+
+
+def _public(url: str) -> str:
+    """A signed URL has its credentials in the query."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _local_inputs(spec: ImageSpec, lock: Lock) -> Iterator[tuple[Artifact, Path]]:
+    for file in lock.vendor_files():
+        if (download := stated_download(spec, file.name)) and download.path:
+            yield file, download.path
+    for build in lock.builds:
+        if path := stated(spec, build.archive.name).path:
+            yield build.archive, path
+
+
+def _content(path: Path) -> bytes:
+    if not path.is_dir():
+        return path.read_bytes()
+    with tempfile.TemporaryDirectory(prefix="imgforge-") as folder:
+        store = Store(Path(folder))
+        return store.path(store_folder(path, store, local=True).sha256).read_bytes()
+
+
+def _zip(members: Mapping[str, bytes]) -> bytes:
+    """Not compressed: builds of zlib differ in what they write."""
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name in sorted(members):
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16
+            archive.writestr(entry, members[name])
+    return data.getvalue()
