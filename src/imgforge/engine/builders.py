@@ -37,7 +37,7 @@ def build_environment() -> dict[str, str]:
 
 def _podman(engine: Engine, makes_image: bool) -> list[str]:
     """Directly where this user's store is the engine's, and otherwise through its socket."""
-    clients = _on_path("podman")
+    clients = on_path("podman")
     if not clients:
         raise ServiceError(
             "the engine is Podman, and no `podman` command is on PATH", fix="install it"
@@ -58,27 +58,45 @@ def _podman(engine: Engine, makes_image: bool) -> list[str]:
 @cache
 def _buildkit() -> tuple[str, ...]:
     """The first client on PATH that can. Up to Docker 20.10 it needs no buildx plugin."""
-    for docker in _on_path("docker"):
+    for docker in on_path("docker"):
         if _answer(docker, "buildx", "version"):
             # The builder named after the context is the engine itself, whichever is selected.
             context = _answer(docker, "context", "show") or "default"
             return (docker, "buildx", "build", f"--builder={context}", "--load")
         if re.match(r"Docker version 20\.10\.", _answer(docker, "--version")):
             return (docker, "build")
-    for buildx in _on_path("docker-buildx"):
-        return (buildx, "build", "--builder=default", "--load")
+    for program in on_path("docker-buildx"):
+        return (program, "build", "--builder=default", "--load")
     raise ServiceError(
         "no `docker` command on PATH can build with BuildKit",
         fix="install Docker's buildx plugin (the package is docker-buildx or docker-buildx-plugin)",
     )
 
 
-def _on_path(name: str) -> list[str]:
+@cache
+def buildx() -> tuple[str, ...]:
+    for docker in on_path("docker"):
+        if _answer(docker, "buildx", "version"):
+            return (docker, "buildx")
+    for program in on_path("docker-buildx"):
+        return (program,)
+    raise ServiceError(
+        "--builder needs buildx, and no `docker` command on PATH has it",
+        fix="install Docker's buildx plugin (the package is docker-buildx or docker-buildx-plugin)",
+    )
+
+
+def on_path(name: str) -> list[str]:
     candidates = (os.path.join(folder, name) for folder in os.get_exec_path())
     return [path for path in candidates if os.path.isfile(path) and os.access(path, os.X_OK)]
 
 
 def _answer(*command: str) -> str:
+    return ask(*command)[0]
+
+
+def ask(*command: str) -> tuple[str, str]:
+    """What the command printed if it succeeded, and otherwise why it did not."""
     try:
         done = subprocess.run(
             command,
@@ -88,6 +106,6 @@ def _answer(*command: str) -> str:
             timeout=60,
             check=False,
         )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return done.stdout.strip() if done.returncode == 0 else ""
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return "", str(error)
+    return ("", done.stderr.strip()) if done.returncode else (done.stdout.strip(), "")

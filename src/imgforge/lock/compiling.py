@@ -12,9 +12,10 @@ from filelock import FileLock, Timeout
 
 from imgforge.cache.atomic import write_atomically
 from imgforge.engine.build import Build, run_build
-from imgforge.lock.base import point_at_base
 from imgforge.lock.declared import Metadata, parse_metadata
+from imgforge.lock.placement import place_build
 from imgforge.lock.session import Session
+from imgforge.lock.shared_wheels import WHEEL_FILE, fetch_wheel, share_wheel
 from imgforge.model.errors import ImageError
 from imgforge.render.compilation import wheel_key
 from imgforge.render.context import write_context
@@ -23,20 +24,28 @@ from imgforge.render.recipe import Recipe
 
 def built_wheel(name: str, recipe: Recipe, session: Session) -> tuple[str, Path]:
     """The wheel's file name, and its place in the cache. Of two runs that want it, one waits."""
-    store = session.store
-    record = store.root / "wheels" / f"{wheel_key(recipe)}.json"
+    store, key = session.store, wheel_key(recipe)
+    record = store.root / "wheels" / f"{key}.json"
     record.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(record.with_suffix(".lock")):
         with suppress(FileNotFoundError, ValueError):
             file, sha256 = json.loads(record.read_bytes())
             if store.has(sha256):
                 session.progress.say(f"reusing {file}, which was built before")
-                return file, store.verified(sha256, file)
-        session.progress.say(f"compiling {name} from source")
-        with _run(name, recipe, session) as output:
-            wheel = _result(name, output, r"[\w.+!-]+\.whl")
-            file, sha256 = wheel.name, store.add_file(wheel).sha256
+                path = store.verified(sha256, file)
+                share_wheel(key, file, sha256, session, replace=False)
+                return file, path
+        if shared := fetch_wheel(key, session):
+            file, sha256 = shared
+            session.progress.say(f"reusing {file} from {session.cache}")
+        else:
+            session.progress.say(f"compiling {name} from source")
+            with _run(name, recipe, session) as output:
+                wheel = _result(name, output, WHEEL_FILE)
+                file, sha256 = wheel.name, store.add_file(wheel).sha256
         write_atomically(record, json.dumps([file, sha256]))
+        if not shared:
+            share_wheel(key, file, sha256, session, replace=True)
         return file, store.path(sha256)
 
 
@@ -50,11 +59,12 @@ def built_metadata(name: str, recipe: Recipe, session: Session) -> Metadata:
 def _run(name: str, recipe: Recipe, session: Session) -> Iterator[Path]:
     log = session.store.root / "logs" / f"{name}-{recipe.fingerprint[:12]}.log"
     with _free_folder(session.store.root / "contexts") as folder:
-        write_context(recipe, session.store, folder / "context")
-        point_at_base(folder / "context", recipe.lock.base, recipe.lock.platform, session)
-        job = Build(folder / "context", name, recipe.lock.platform, {}, log, output=folder / "out")
+        context, output = folder / "context", folder / "out"
+        write_context(recipe, session.store, context)
+        builder = place_build(context, recipe.lock, session)
+        job = Build(context, name, recipe.lock.platform, {}, log, output=output, builder=builder)
         run_build(session.engine, job, session.progress)
-        yield folder / "out"
+        yield output
 
 
 @contextmanager

@@ -9,13 +9,14 @@ from filelock import FileLock
 
 from imgforge.engine.build import Build, build
 from imgforge.engine.client import ImageInfo
-from imgforge.lock.base import point_at_base
 from imgforge.lock.compiling import built_wheel
 from imgforge.lock.fetch import fetch_inputs
+from imgforge.lock.placement import place_build
 from imgforge.lock.session import Session
 from imgforge.model.errors import InputError, ServiceError
 from imgforge.model.hashing import hash_value
 from imgforge.model.lock import FINGERPRINT_LABEL
+from imgforge.model.reference import Reference
 from imgforge.model.spec import ImageSpec
 from imgforge.pipeline.expecting import has_network
 from imgforge.pipeline.project import Project, local_name
@@ -47,9 +48,18 @@ def build_image(project: Project, spec: ImageSpec, recipe: Recipe, session: Sess
     previous = engine.inspect(name)
     with _context_folder(spec, session) as folder:
         write_build_context(project, spec, recipe, session, folder)
-        point_at_base(folder, recipe.lock.base, spec.platform, session)
+        builder, cache = place_build(folder, recipe.lock, session), _layer_cache(spec, session)
         labels = {FINGERPRINT_LABEL: recipe.fingerprint}
-        job = Build(folder, name, spec.platform, labels, log, has_network(spec))
+        job = Build(
+            folder,
+            name,
+            spec.platform,
+            labels,
+            log,
+            has_network(spec),
+            builder=builder,
+            cache=cache,
+        )
         image = build(engine, job, session.progress)
     if previous and previous.id != image.id:
         left = engine.inspect(previous.id)
@@ -69,6 +79,13 @@ def write_build_context(
     write_context(
         recipe, session.store, folder, {f"wheels/built/{file}": at for file, at in wheels}
     )
+
+
+def _layer_cache(spec: ImageSpec, session: Session) -> Reference | None:
+    """A tag for each image, because an export replaces all that its tag held."""
+    if not session.cache or session.offline:
+        return None
+    return session.cache.with_tag(f"layers-{spec.platform.split('/')[1]}-{spec.tag}"[:128])
 
 
 @contextmanager
