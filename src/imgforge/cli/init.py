@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import click
@@ -18,10 +19,20 @@ def command(file: Path, folder: Path | None, as_json: bool) -> None:
     if matrix.exists():
         raise InputError(f"{matrix} exists already", fix="edit it, or name another folder")
     template = bundled("templates") / "project"
-    files = {matrix: template / "matrix.yaml", matrix.with_name("Makefile"): template / "Makefile"}
-    written = [target for target in files if not target.exists()]
-    for target in written:
-        write_atomically(target, files[target].read_bytes())
+    sources = {
+        matrix.name: "matrix.yaml",
+        "Makefile": "Makefile",
+        ".github/workflows/images.yml": "github/workflows/images.yml",
+        ".github/imgforge.sh": "github/imgforge.sh",
+    }
+    # GitHub evaluates ${{ }} even between quotes.
+    name = json.dumps(matrix.name, ensure_ascii=False).replace("${{", "${{ '${{' }}")
+    written = []
+    for path, source in sources.items():
+        if not (target := matrix.parent / path).exists():
+            text = (template / source).read_text(encoding="utf-8")
+            write_atomically(target, text.replace('MATRIX: "matrix.yaml"', f"MATRIX: {name}"))
+            written.append(target)
     if as_json:
         options.print_json([str(target) for target in written])
     else:

@@ -1,0 +1,119 @@
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from imgforge.cli import options, running
+from imgforge.model.errors import InputError
+from imgforge.pipeline.ci import github, gitlab
+from imgforge.pipeline.ci.plan import Cell, plan
+from imgforge.pipeline.project import Project
+
+# CI systems expand `$` in a runner's label and in an included path, and neither can be quoted.
+_PLAIN = re.compile(r"[\w./:@+ -]+", re.ASCII)
+
+
+@click.command("ci")
+@options.tags
+@click.option(
+    "--format",
+    "system",
+    type=click.Choice(["github", "gitlab"]),
+    help="Print a GitHub Actions matrix, or a GitLab child pipeline.",
+)
+@options.repository
+@click.option(
+    "--runner",
+    "runners",
+    multiple=True,
+    metavar="PLATFORM=LABEL",
+    help="Run that platform's jobs on runners with this label or tag.",
+)
+@click.option(
+    "--include",
+    metavar="FILE.yml",
+    help=f"GitLab: every job extends `{gitlab.TEMPLATE}` from this file of the repository.",
+)
+@click.option(
+    "--build-option",
+    "build_options",
+    multiple=True,
+    metavar="WORD",
+    help="GitLab: give this to every `imgforge build`, as in --build-option=--cache=HOST/PATH.",
+)
+@options.as_json
+@click.pass_obj
+def command(
+    file: Path,
+    tags: tuple[str, ...],
+    system: str | None,
+    repository: str | None,
+    runners: tuple[str, ...],
+    include: str | None,
+    build_options: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Print the images that need work, as jobs. Asks the registry, and needs no engine."""
+    if system and as_json:
+        raise click.UsageError("give either --format or --json, not both")
+    if (include or build_options) and system != "gitlab":
+        raise click.UsageError("--include and --build-option go with --format gitlab")
+    if include and not (_PLAIN.fullmatch(include) and include.endswith((".yml", ".yaml"))):
+        raise InputError(
+            f"GitLab cannot include {include!r}",
+            fix="give the plain path of a .yml file, from the top of the repository",
+        )
+    labels = _labels(runners)
+    matrix, specs = options.selected(file, tags)
+    target = running.destination(matrix, repository)
+    cells = plan(Project(matrix), specs, target)
+    if system == "github":
+        click.echo(github.render(cells, labels))
+    elif system == "gitlab":
+        _refuse_unplaced(cells, labels)
+        words = [f"--repository={target}", *build_options]
+        settings = gitlab.Settings(os.path.relpath(file), words, tags, labels, include)
+        # `native` must mean in the last job what it means here.
+        platform = next((spec for spec in specs if spec.native), specs[0]).platform
+        click.echo(gitlab.render(cells, settings, platform))
+    elif as_json:
+        options.print_json(
+            [
+                {
+                    "tag": cell.tag,
+                    "platform": cell.platform,
+                    "state": cell.state,
+                    "parent": cell.ancestors[0] if cell.ancestors else None,
+                }
+                for cell in cells
+            ]
+        )
+    else:
+        click.echo("\n".join(f"{cell.state:8}{cell.tag}" for cell in cells))
+
+
+def _labels(runners: Sequence[str]) -> dict[str, str]:
+    labels = {}
+    for text in runners:
+        platform, _, label = text.partition("=")
+        if platform not in github.RUNNERS or not _PLAIN.fullmatch(label):
+            raise InputError(
+                f"--runner {text!r} is not PLATFORM=LABEL",
+                cause=f"the platforms are {' and '.join(github.RUNNERS)}; "
+                "a label is letters, digits, spaces and _ . / : @ + -",
+                fix="write it like --runner linux/arm64=big-arm",
+            )
+        labels[platform] = label
+    return labels
+
+
+def _refuse_unplaced(cells: Sequence[Cell], labels: dict[str, str]) -> None:
+    """GitLab has no labels that every installation knows."""
+    platforms = {cell.platform for cell in cells}
+    if len(platforms) > 1 and not platforms & labels.keys():
+        raise InputError(
+            "the images are for several platforms, and nothing tells their runners apart",
+            fix="name a runner's tag, as in --runner linux/arm64=TAG",
+        )

@@ -1,0 +1,1 @@
+"""The work that is left, as jobs of a CI system."""
