@@ -23,6 +23,7 @@ COMMANDS = {
     "push": "Publish the images that passed.",
     "inspect": "Show a published image's reports and attachments.",
     "promote": "Copy an image that passed to another repository.",
+    "ci": "Print the images that need work, as CI jobs.",
     "diff": "Compare two locks or images.",
 }
 INTERRUPTED = 130
