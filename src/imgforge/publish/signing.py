@@ -14,7 +14,7 @@ from imgforge.model.progress import SILENT, Progress
 from imgforge.model.reference import Reference
 from imgforge.model.text import printable_lines
 from imgforge.publish.ci_run import current_run
-from imgforge.registry.session import _cert_folders
+from imgforge.registry import certificates
 
 KEYLESS = "keyless"
 TIMEOUT = 300
@@ -148,7 +148,9 @@ def _cosign(
     env = dict(os.environ)
     if host:  # cosign does not look where Docker keeps a registry's private CA
         usual = env.get("SSL_CERT_DIR") or "/etc/ssl/certs"
-        env["SSL_CERT_DIR"] = os.pathsep.join([usual, *(str(f / host) for f in _cert_folders())])
+        env["SSL_CERT_DIR"] = os.pathsep.join(
+            [usual, *(str(f / host) for f in certificates.folders())]
+        )
     if private:  # or some releases fetch Sigstore's trust root, which a key has no use for
         env["SIGSTORE_CT_LOG_PUBLIC_KEY_FILE"] = os.devnull
     try:

@@ -17,7 +17,8 @@ _CUT = "\n\n**Cut short to fit a job summary.** `--html` writes everything.\n"
 
 def render(rows: Sequence[Outcome]) -> str:
     """The most needed parts come first, so a cut takes the least needed."""
-    parts, room = [], LIMIT - len(_CUT)
+    parts: list[str] = []
+    room = LIMIT - len(_CUT)
     for part in _parts(overview.arranged(rows)):
         room -= len(part.encode()) + 1
         if room < 0:
