@@ -1,17 +1,16 @@
 """Scans an image's layers, each once: results are kept by the layer's digest."""
 
-import io
 import json
 import tarfile
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from imgforge.cache.atomic import write_atomically
 from imgforge.cache.store import Store
 from imgforge.engine.client import Engine, ImageInfo
+from imgforge.engine.layers import Layer, read_layers
 from imgforge.model.errors import ServiceError
 from imgforge.model.hashing import hash_file, hash_value
 from imgforge.model.progress import Progress
@@ -28,58 +27,23 @@ def scanner_version() -> str:
 def scan_layers(engine: Engine, image: ImageInfo, store: Store, progress: Progress) -> list[Scan]:
     """From the bottom layer up."""
     folder = store.root / "scans" / scanner_version()
-    kept = [_recall(folder, layer) for layer in image.layers]
-    if all(kept):
-        return cast(list[Scan], kept)
-    progress.say(f"scanning {kept.count(None)} new layers")
-    scans = _scan_archive(engine, image, folder)
-    for layer, scan in zip(image.layers, scans, strict=True):
-        _remember(folder, layer, scan)
-    return scans
+    scans = {diff_id: scan for diff_id in image.layers if (scan := _recall(folder, diff_id))}
+
+    def take(layer: Layer) -> None:
+        with suppress(tarfile.ReadError):
+            scan = scan_layer(layer.open()) | {"zstd": layer.stored == "zstd"}
+            scans[layer.finish()] = scan
+            write_atomically(folder / hash_value(layer.finish()), json.dumps(scan))
+
+    if new := set(image.layers) - scans.keys():
+        progress.say(f"scanning {len(new)} new layers")
+        read_layers(engine, image, new, store, take, keep=True)
+    if unread := new - scans.keys():
+        raise ServiceError(f"the layer {min(unread)} of {image.id} is not a readable tar")
+    return [scans[diff_id] for diff_id in image.layers]
 
 
-def _scan_archive(engine: Engine, image: ImageInfo, folder: Path) -> list[Scan]:
-    """An engine gives no single layer, and says only at the end which member is which."""
-    scans: dict[str, Scan] = {}
-    links: dict[str, str] = {}
-    order: Sequence[str] = ()
-    with engine.save(image.id) as archive:
-        for member in archive:
-            if member.issym():  # a layer that the image has twice
-                links[member.name] = member.linkname.removeprefix("../")
-            elif member.name == "manifest.json":
-                order = json.load(_open(archive, member))[0]["Layers"]
-            elif member.isfile() and _may_be_layer(member.name):
-                # In every engine's format, the member's name follows from its content.
-                scan = _recall(folder, member.name) or _scan(_open(archive, member))
-                if scan:
-                    scans[member.name] = scan
-                    _remember(folder, member.name, scan)
-    names = [links.get(name, name) for name in order]
-    if len(names) != len(image.layers) or not scans.keys() >= set(names):
-        raise ServiceError(f"the engine's archive of {image.id} lacks a readable layer")
-    return [scans[name] for name in names]
-
-
-def _may_be_layer(name: str) -> bool:
-    return name.endswith(".tar") or name.startswith("blobs/")
-
-
-def _open(archive: tarfile.TarFile, member: tarfile.TarInfo) -> io.BufferedReader:
-    return cast(io.BufferedReader, archive.extractfile(member))
-
-
-def _scan(stream: io.BufferedReader) -> Scan | None:
-    with suppress(tarfile.ReadError):  # a manifest or a configuration
-        return scan_layer(stream)
-    return None
-
-
-def _recall(folder: Path, key: str) -> Scan | None:
+def _recall(folder: Path, diff_id: str) -> Scan | None:
     with suppress(FileNotFoundError, ValueError):
-        return dict(json.loads((folder / hash_value(key)).read_bytes()))
+        return dict(json.loads((folder / hash_value(diff_id)).read_bytes()))
     return None
-
-
-def _remember(folder: Path, key: str, scan: Scan) -> None:
-    write_atomically(folder / hash_value(key), json.dumps(scan))

@@ -1,15 +1,20 @@
 """An image's config and chosen layers, by the cheapest way that its engine offers."""
 
+import io
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from typing import cast
 
 from imgforge.cache.store import Store
 from imgforge.engine.client import Engine, ImageInfo
-from imgforge.engine.layers.layer import Layer, Take
+from imgforge.engine.layers.layer import DamagedError, Layer, Take
+from imgforge.engine.layers.pushed import is_worth_pushing, pushed_blobs
+from imgforge.engine.layers.resolved import resolved_config
 from imgforge.engine.layers.saved import read_saved
-from imgforge.engine.layers.shelf import Shelf
+from imgforge.engine.layers.shelf import Shelf, nameless_file
 from imgforge.model.errors import ServiceError
 
-__all__ = ["Layer", "read_config", "read_layers"]
+__all__ = ["Layer", "nameless_file", "read_config", "read_layers"]
 
 
 def read_layers(
@@ -31,9 +36,11 @@ def read_layers(
         with shelf.keeping(layer):
             take(layer)
 
+    fresh = take_and_keep if keep else take
     with store.writing():
         missing = {diff_id for diff_id in set(wanted) if not shelf.give(diff_id, take)}
-        fresh = take_and_keep if keep else take
+        if missing and is_worth_pushing(engine, image, missing):
+            _read_pushed(engine, image, missing, store, fresh)
         if missing:
             read_saved(engine, image, missing, shelf, fresh)
     if missing:
@@ -48,8 +55,27 @@ def read_config(engine: Engine, image: ImageInfo, store: Store) -> bytes:
     """The very bytes that the config digest covers."""
     shelf, digest = Shelf(store), engine.config_digest(image)
     with store.writing():
+        if not shelf.config(digest) and is_worth_pushing(engine, image, set()):
+            if engine.is_podman:
+                _read_pushed(engine, image, set(), store, Layer.finish)
+            elif config := resolved_config(engine, image, store):
+                shelf.keep_config(config)
         if not shelf.config(digest):
             read_saved(engine, image, set(), shelf, Layer.finish)
     if config := shelf.config(digest):
         return config
     raise ServiceError(f"the engine's archive of {image.id} lacks the config {digest}")
+
+
+def _read_pushed(
+    engine: Engine, image: ImageInfo, missing: set[str], store: Store, take: Take
+) -> None:
+    with ExitStack() as files, suppress(DamagedError):
+        for digest, file in pushed_blobs(engine, image, missing, store, files).items():
+            file.seek(0)
+            if digest == image.id:
+                Shelf(store).keep_config(file.read())
+            elif missing:
+                layer = Layer(cast(io.BufferedReader, file), as_stored=False)
+                take(layer)
+                missing.discard(layer.finish())

@@ -17,6 +17,10 @@ _MAGIC = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _DAMAGE = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zstandard.ZstdError)
 
 
+class DamagedError(ServiceError):
+    """A compressed layer cannot be unpacked."""
+
+
 class Layer:
     """Is read once. Engines do not say which layer comes next, so `finish` tells by its hash.
 
@@ -74,4 +78,4 @@ def _decompress(chunks: Iterator[bytes], compression: str) -> Iterator[bytes]:
         while chunk := tar.read(CHUNK):
             yield chunk
     except _DAMAGE as error:
-        raise ServiceError("the engine gave a damaged layer", cause=str(error)) from error
+        raise DamagedError("the engine gave a damaged layer", cause=str(error)) from error

@@ -2,13 +2,15 @@
 
 import hashlib
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from imgforge.cache.atomic import write_atomically
 from imgforge.cache.store import Store
-from imgforge.engine.layers.layer import Layer, Take
+from imgforge.engine.layers.layer import DamagedError, Layer, Take
 from imgforge.model.hashing import hash_value
 
 LARGEST_LAYER = 256 << 20
@@ -46,7 +48,7 @@ class Shelf:
             file = path.open("rb")
         except OSError:
             return False
-        with file:
+        with file, suppress(DamagedError):
             layer = Layer(file)
             take(layer)
             if layer.finish() == diff_id:
@@ -82,6 +84,11 @@ class Shelf:
 
     def _path(self, kind: str, key: str) -> Path:
         return self._root / kind / hash_value(key)
+
+
+def nameless_file(store: Store) -> IO[bytes]:
+    """In the cache, where the system frees it even after a kill."""
+    return tempfile.TemporaryFile(dir=store.scratch("layer").parent)
 
 
 def digest_of(data: bytes) -> str:

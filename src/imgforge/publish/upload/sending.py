@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack
@@ -10,7 +9,7 @@ from typing import IO
 
 from imgforge.cache.store import CHUNK, Store
 from imgforge.engine.client import Engine, ImageInfo
-from imgforge.engine.layers import Layer, read_layers
+from imgforge.engine.layers import Layer, nameless_file, read_layers
 from imgforge.model.progress import Progress
 from imgforge.publish.upload.compression import compress
 from imgforge.publish.upload.known import Packed
@@ -43,8 +42,7 @@ def send_missing(
 
     def take(layer: Layer) -> None:
         settle(STREAMS - 1)
-        # A file without a name, so that the system frees it even after a kill.
-        file = files.enter_context(tempfile.TemporaryFile(dir=store.scratch("layer").parent))
+        file = files.enter_context(nameless_file(store))
         packed = _pack(layer, file, target)
         if (diff_id := layer.finish()) in wanted:
             wanted.remove(diff_id)
