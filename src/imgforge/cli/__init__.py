@@ -25,6 +25,8 @@ COMMANDS = {
     "promote": "Copy an image that passed to another repository.",
     "ci": "Print the images that need work, as CI jobs.",
     "diff": "Compare two locks or images.",
+    "rebuild": "Build a published image again from its recipe.",
+    "export": "Write an OCI archive, an enroot .sqsh or an Apptainer .sif.",
 }
 INTERRUPTED = 130
 

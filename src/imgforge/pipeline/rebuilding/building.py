@@ -8,12 +8,12 @@ from pathlib import Path
 from imgforge.cache.store import Store
 from imgforge.engine.build import Build, build
 from imgforge.engine.client import ImageInfo
-from imgforge.lock.base import FINGERPRINT_LABEL, point_at_base
+from imgforge.lock.base import point_at_base
 from imgforge.lock.compiling import built_wheel
 from imgforge.lock.fetch import fetch_inputs
 from imgforge.lock.session import Session
 from imgforge.model.errors import InputError
-from imgforge.model.lock import Lock
+from imgforge.model.lock import FINGERPRINT_LABEL, Lock
 from imgforge.pipeline.rebuilding.inputs import fetching_spec, gather
 from imgforge.pipeline.rebuilding.manifest import Cell, Context
 from imgforge.pipeline.rebuilding.reading import Packed

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from imgforge.lock.base import FINGERPRINT_LABEL
 from imgforge.model.errors import ImageError
+from imgforge.model.lock import FINGERPRINT_LABEL
 from imgforge.pipeline.rebuilding.reading import Packed, unpack
 from imgforge.pipeline.remote import RemoteImage
 from imgforge.publish import kinds

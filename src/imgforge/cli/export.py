@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import click
+
+from imgforge.cli import options, running
+from imgforge.cli.console import Console
+from imgforge.lock.session import Session
+from imgforge.model.errors import ImageError, InputError
+from imgforge.pipeline.exporting import Subject, export, find
+from imgforge.publish.export.output import SUFFIXES
+
+
+@click.command("export")
+@click.argument("image", metavar="REF|TAG")
+@click.option("--format", "kind", type=click.Choice(list(SUFFIXES)), required=True)
+@click.option(
+    "-o",
+    "--output",
+    default=".",
+    metavar="PATH",
+    help="The file, or a folder for <tag>-<digest>.<format>.  [default: .]",
+)
+@click.option("--platform", metavar="OS/ARCH", help="Of an index.  [default: the engine's]")
+@options.as_json
+@click.pass_obj
+def command(
+    file: Path, image: str, kind: str, output: str, platform: str | None, as_json: bool
+) -> None:
+    """Write an image as an OCI archive, an enroot .sqsh or an Apptainer .sif.
+
+    A REF has a '/', ':' or '@'. Anything else is a TAG of the matrix, which must have passed.
+    """
+    target = Path(output)
+    if target.exists() and not (target.is_dir() or target.is_file()):
+        raise InputError(f"{output} is not a file or a folder", fix="give -o a file's name")
+    if set(image) & set("/:@"):
+        session = Session(progress=Console())
+        subject = find(image, platform, session.engine)
+    else:
+        subject, session = _passed(file, image)
+    if output.endswith("/"):
+        target.mkdir(parents=True, exist_ok=True)
+    path, reused = export(subject, kind, target, session)
+    if reused:
+        session.progress.say(f"{subject.tag}: it was exported before")
+    if as_json:
+        result = {"path": str(path), "format": kind, "config": subject.config, "reused": reused}
+        options.print_json(result)
+    else:
+        click.echo(path)
+
+
+def _passed(file: Path, pattern: str) -> tuple[Subject, Session]:
+    runner, specs = running.start(file, [pattern])
+    if len(specs) != 1:
+        raise InputError(f"{pattern} matches {len(specs)} images", fix="name one of them")
+    [spec] = specs
+    try:
+        _, _, image = runner.admit(spec)
+    except ImageError as error:
+        error.message = error.message.replace("pushed", "exported")
+        raise
+    return Subject(spec.tag, runner.session.engine.config_digest(image), image), runner.session

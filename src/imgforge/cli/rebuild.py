@@ -1,0 +1,64 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from imgforge.cli import options
+from imgforge.cli.console import Console
+from imgforge.lock.session import Session
+from imgforge.model.errors import ImageError
+from imgforge.model.reference import Reference
+from imgforge.pipeline.rebuilding.building import rebuild, rebuilt_name
+from imgforge.pipeline.rebuilding.published import Comparison, attached_recipe, compare
+from imgforge.pipeline.remote import remote_image
+from imgforge.registry.client import Registry
+
+
+@click.command("rebuild")
+@click.argument("reference", metavar="REF")
+@click.option(
+    "--input",
+    "supplied",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    help="A file or source folder that the recipe names only by hash.",
+)
+@click.option("--allow-network", is_flag=True, help="Run steps that ask for the network.")
+@click.option("--platform", metavar="OS/ARCH", help="Of an index.  [default: the engine's]")
+@click.option("--check", is_flag=True, help="Exit 1 unless the layers are the same.")
+@options.as_json
+def command(
+    reference: str,
+    supplied: tuple[Path, ...],
+    allow_network: bool,
+    platform: str | None,
+    check: bool,
+    as_json: bool,
+) -> None:
+    """Build a published image again from its attached recipe, and compare the two."""
+    name, session = Reference.parse(reference), Session(progress=Console())
+    with Registry(name.host) as registry:
+        original = remote_image(registry, name, platform or session.engine.platform)
+        packed = attached_recipe(registry, original)
+    image = rebuild(packed, session, supplied=supplied, network=allow_network)
+    local = rebuilt_name(packed.cells[-1][0].fingerprint)
+    result = compare(original, local, session.engine.config_digest(image), image.layers)
+    if as_json:
+        options.print_json(asdict(result))
+    else:
+        click.echo(f"{local}\n{_verdict(result)}")
+    if check and not result.same_layers:
+        raise ImageError(
+            f"the rebuild differs from {name}",
+            cause="some engines, Docker 20.10 among them, write the time of the build into layers",
+            fix=f"compare their contents with `imgforge diff --images {name} {local}`",
+        )
+
+
+def _verdict(result: Comparison) -> str:
+    if result.same_id:
+        return f"it has the same ID as the published image, {result.config}"
+    if result.same_layers:
+        return "it has the same layers as the published image, and another ID"
+    return f"it differs from the published image in layer {', '.join(map(str, result.differing_layers))}"

@@ -1,0 +1,1 @@
+"""An image as one file, for a cluster that runs no container engine."""
