@@ -197,7 +197,10 @@ class Session:
             response.close()
             url = self.target(response, response.headers["Location"])
             if not call.scopes and call.content and not _same(url, origin):
-                return response  # the form for a token holds the login
+                raise ServiceError(
+                    f"the token service of {self.host} redirects to another host",
+                    cause=f"the login would go to {url.netloc.decode()}",
+                )
         raise ServiceError(f"{self.host} redirects a request without end")
 
     def _read(self, response: httpx.Response, limit: int) -> httpx.Response:

@@ -2,7 +2,10 @@
 
 import base64
 import json
+import os
 import shutil
+from email.utils import formatdate
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -17,11 +20,6 @@ from tests.services.loopback import make_certificate
 CONFIG = digest_of(b"{}")
 MANIFEST = json.dumps({"schemaVersion": 2, "config": {"digest": CONFIG}}).encode()
 LOGIN = base64.b64encode(b"me:secret").decode()
-
-
-@pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(session, "RETRY_WAITS", (0, 0))
 
 
 def read(server, version=":v1"):
@@ -113,3 +111,89 @@ def test_a_missing_helper_is_named(serve, tmp_path):
     (tmp_path / "config.json").write_text('{"credsStore": "absent"}')
     with pytest.raises(ServiceError, match="docker-credential-absent"):
         credentials.find_login("registry.example.com")
+
+
+def test_a_helper_is_asked_again_when_its_password_has_expired(serve, tmp_path, monkeypatch):
+    helper, stored = tmp_path / "docker-credential-cloud", tmp_path / "stored"
+    helper.write_text(f"#!/bin/sh\ncat > /dev/null\ncat '{stored}'\n")
+    helper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    def guard(request):
+        if request.headers["Authorization"] == f"Basic {base64.b64encode(pair).decode()}":
+            return request.reply(200, MANIFEST)
+        return request.reply(401, headers={"WWW-Authenticate": 'Basic realm="tests"'})
+
+    server = serve(guard)
+    (tmp_path / "config.json").write_text(json.dumps({"credHelpers": {server.host: "cloud"}}))
+    with Registry(server.host) as registry:
+        for password in ("first", "second"):
+            pair = f"me:{password}".encode()
+            stored.write_text(json.dumps({"Username": "me", "Secret": password}))
+            assert registry.manifest(Reference(server.host, "train")).config == CONFIG
+
+
+def test_storage_gets_no_cookie_and_its_challenge_no_answer(serve):
+    tokens = serve(grant)
+    storage = serve(behind_tokens(tokens.url))
+    moved = {"Location": storage.url, "Set-Cookie": "session=1; Path=/"}
+    server = serve(lambda request: request.reply(307, headers=moved))
+    with pytest.raises(ServiceError, match="HTTP 401"):
+        read(server)
+    assert not tokens.requests
+    assert [request.headers["Cookie"] for request in storage.requests] == [None]
+
+
+def test_a_refresh_token_does_not_follow_a_redirect(serve, tmp_path):
+    other = serve(grant)
+    tokens = serve(lambda request: request.reply(307, headers={"Location": other.url}))
+    server = serve(behind_tokens(tokens.url))
+    entry = {"identitytoken": "refresh"}
+    (tmp_path / "config.json").write_text(json.dumps({"auths": {server.host: entry}}))
+    with pytest.raises(ServiceError, match="redirects to another host"):
+        read(server)
+    assert not other.requests
+
+
+def test_a_redirect_may_not_leave_https_or_circle(serve, tmp_path, monkeypatch):
+    with pytest.raises(ServiceError, match="without end"):
+        read(serve(lambda request: request.reply(302, headers={"Location": request.path})))
+    monkeypatch.setattr(session, "is_loopback", lambda host: False)
+    plain, certificate = serve(grant), make_certificate(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with pytest.raises(ServiceError, match="address that is not HTTPS"):
+        read(serve(lambda r: r.reply(307, headers={"Location": plain.url}), certificate))
+    assert not plain.requests
+
+
+@pytest.mark.parametrize(
+    ("asked", "waits"),
+    [("7", [7, 7]), (formatdate(1030, usegmt=True), [30, 30]), ("soon", [0, 0]), ("3600", [])],
+)
+def test_retry_after_is_obeyed_within_reason(serve, monkeypatch, asked, waits):
+    slept = []
+    monkeypatch.setattr(session, "time", SimpleNamespace(sleep=slept.append, time=lambda: 1000))
+    with pytest.raises(ServiceError, match="it limits requests"):
+        read(serve(lambda request: request.reply(429, headers={"Retry-After": asked})))
+    assert slept == waits
+
+
+def test_an_answer_too_large_for_memory_is_refused(serve):
+    with pytest.raises(ServiceError, match="more than 16 MiB"):
+        read(serve(lambda request: request.reply(200, b" " * (session.MAX_ANSWER + 1))))
+
+
+def test_a_list_is_read_to_its_last_page_and_may_not_circle(serve):
+    pages = {"": (["a", "b"], "?last=b"), "last=b": (["c"], None)}
+
+    def answer(request):
+        tags, following = pages[urlsplit(request.path).query]
+        link = {"Link": f'<{following}>; rel="next"'} if following else {}
+        request.reply(200, json.dumps({"tags": tags}).encode(), link)
+
+    server = serve(answer)
+    with Registry(server.host) as registry:
+        assert registry.tags(Reference(server.host, "train")) == ["a", "b", "c"]
+        pages["last=b"] = (["c"], "?last=b")
+        with pytest.raises(ServiceError, match="pages do not end"):
+            registry.tags(Reference(server.host, "train"))
