@@ -16,7 +16,7 @@ TEXT_LIMIT = 200
 
 
 def contents_of(image: ImageInfo, inventory: Inventory) -> Contents:
-    """A part that the probe did not deliver is empty, and named in `unknown`."""
+    """`unknown` names each part that the probe did not deliver, or that had to be cut."""
     readers: dict[str, Callable[[], Mapping[str, str]]] = {
         "versions": lambda: versions(inventory),
         "python": lambda: inventory["packages"]["versions"],
@@ -29,8 +29,12 @@ def contents_of(image: ImageInfo, inventory: Inventory) -> Contents:
     unknown = []
     for name, read in readers.items():
         try:
-            found[name] = _bounded(read())
+            values = read()
+            found[name] = _bounded(values)
+            whole = len(values) <= ENTRY_LIMIT
         except UNREADABLE:
+            whole = False
+        if not whole:
             unknown.append(name)
     torch = {"torch": found["python"]["torch"]} if "torch" in found["python"] else {}
     return Contents(

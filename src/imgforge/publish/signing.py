@@ -146,23 +146,21 @@ def _cosign(
             fix="install cosign 2 or later",
         )
     env = dict(os.environ)
-    if host:  # cosign does not look where Docker keeps a registry's private CA
-        usual = env.get("SSL_CERT_DIR") or "/etc/ssl/certs"
-        env["SSL_CERT_DIR"] = os.pathsep.join(
-            [usual, *(str(f / host) for f in certificates.folders())]
-        )
     if private:  # or some releases fetch Sigstore's trust root, which a key has no use for
         env["SIGSTORE_CT_LOG_PUBLIC_KEY_FILE"] = os.devnull
     try:
-        return subprocess.run(
-            [program, *arguments],
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=TIMEOUT,
-        )
+        with tempfile.TemporaryDirectory() as authorities:
+            usual = env.get("SSL_CERT_DIR") or "/etc/ssl/certs"
+            env["SSL_CERT_DIR"] = os.pathsep.join([usual, authorities])
+            return subprocess.run(
+                [program, *arguments, *(_tls(host, Path(authorities)) if host else ())],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=TIMEOUT,
+            )
     except subprocess.TimeoutExpired:
         raise ServiceError(
             f"`cosign {arguments[0]}` did not finish in {TIMEOUT} s",
@@ -170,6 +168,23 @@ def _cosign(
         ) from None
     except OSError as error:
         raise ServiceError(f"cannot run {program}", cause=str(error.strerror)) from error
+
+
+def _tls(host: str, authorities: Path) -> list[str]:
+    """Links the CAs that Docker holds for a registry, and gives the options for a client's pair.
+
+    SSL_CERT_DIR cannot name Docker's own folder, which has a colon before a port.
+    """
+    folders = [parent / host for parent in certificates.folders()]
+    files = [f for d in folders if os.access(d, os.R_OK | os.X_OK) for f in sorted(d.glob("*"))]
+    for number, file in enumerate(files):
+        if file.suffix == ".crt":
+            (authorities / f"{number}.crt").symlink_to(file.absolute())
+    for file in files:
+        if file.suffix == ".cert":
+            key = file.with_suffix(".key")
+            return [f"--registry-client-cert={file}", f"--registry-client-key={key}"]
+    return []
 
 
 def _said(done: "subprocess.CompletedProcess[str]") -> str:

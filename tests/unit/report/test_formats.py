@@ -21,7 +21,16 @@ REPORT = Report(
 
 def test_json_has_the_public_shape_and_comes_back_equal():
     data = json_format.dump(REPORT)
-    assert set(data) == {"schema", "tag", "image", "cluster", "passed", "checks", "basis"}
+    assert set(data) == {
+        "schema",
+        "tag",
+        "image",
+        "cluster",
+        "passed",
+        "checks",
+        "basis",
+        "contents",
+    }
     assert set(data["checks"][0]) == {"id", "status", "summary", "evidence", "fix", "subject"}
     assert json.loads(json.dumps(data)) == data
     assert json_format.parse(data) == REPORT
