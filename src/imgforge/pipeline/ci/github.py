@@ -38,8 +38,9 @@ def _families(cells: Sequence[Cell]) -> list[list[Cell]]:
 def _within_limit(jobs: list[list[Cell]]) -> list[list[Cell]]:
     """Joins the two smallest jobs of the commonest platform until few enough are left."""
     while len(jobs) > MAX_JOBS:
-        alike = ([job for job in jobs if job[0].platform == platform] for platform in RUNNERS)
-        first, second, *_ = sorted(max(alike, key=len), key=len)
+        alike = [[job for job in jobs if job[0].platform == platform] for platform in RUNNERS]
+        commonest = max(alike, key=len)
+        first, second, *_ = sorted(commonest, key=len)
         first += second
         jobs = [job for job in jobs if job is not second]
     return jobs
