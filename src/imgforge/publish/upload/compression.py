@@ -5,12 +5,19 @@ import struct
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
 
 import zstandard
 from isal import isal_zlib
+from zlib_ng import zlib_ng
 
 COMPRESSIONS = ("gzip", "zstd")
 MOST_THREADS = {"gzip": 16, "zstd": 6}  # each holds its buffers, and reading is slower than these
+AHEAD = 32  # chunks under way; fixed, since the budget must hear of each at the same point
+ALLOWANCE = 0.024  # zlib-ng's level 5 is itself up to 2.2% larger than gzip's default
+WORST_EXCESS = 0.15
+_SAMPLE = 1 << 14
 _WINDOW = 1 << 15
 _HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # no name, time or system
 _LAST_BLOCK = b"\x03\0"
@@ -21,25 +28,68 @@ def compress(chunks: Iterable[bytes], compression: str, cores: int = 0) -> Itera
     return _gzip(chunks, threads) if compression == "gzip" else _zstd(chunks, threads)
 
 
+@dataclass(frozen=True)
+class _Piece:
+    data: bytes
+    excess: int | None = None  # of ISA-L over zlib-ng, as a sample suggests; None from zlib-ng
+
+
+class _Budget:
+    """ISA-L is four times as fast as zlib-ng, and 12% larger on code but no larger on packed data.
+
+    It gets each chunk for as long as the layer stays within ALLOWANCE of zlib-ng's size.
+    """
+
+    def __init__(self) -> None:
+        self._pieces = self._bytes = self._excess = self._undecided = 0
+
+    def allows_fast(self) -> bool:
+        if not self._pieces:
+            return False
+        at_risk = (self._undecided + 1) * WORST_EXCESS * self._bytes / self._pieces
+        allowed = self._excess + at_risk <= ALLOWANCE * self._bytes
+        self._undecided += allowed
+        return allowed
+
+    def count(self, piece: _Piece) -> bytes:
+        self._pieces += 1
+        self._bytes += len(piece.data)
+        if piece.excess is not None:
+            self._undecided -= 1
+            self._excess += piece.excess
+        return piece.data
+
+
 def _gzip(chunks: Iterable[bytes], threads: int) -> Iterator[bytes]:
     """One gzip member, as some readers stop after the first. Its pieces end on whole bytes."""
     yield _HEADER
     checksum, size, before = 0, 0, b""
-    waiting: deque[Future[bytes]] = deque()
+    budget = _Budget()
+    waiting: deque[Future[_Piece]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for chunk in chunks:
-            waiting.append(pool.submit(_deflate, chunk, before))
+            waiting.append(pool.submit(_fast if budget.allows_fast() else _tight, chunk, before))
             checksum, before = isal_zlib.crc32(chunk, checksum), chunk[-_WINDOW:]
             size += len(chunk)
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        yield from (piece.result() for piece in waiting)
+            if len(waiting) > AHEAD:
+                yield budget.count(waiting.popleft().result())
+        yield from (piece.result().data for piece in waiting)
     yield _LAST_BLOCK + struct.pack("<II", checksum, size & 0xFFFFFFFF)
 
 
-def _deflate(chunk: bytes, before: bytes) -> bytes:
-    packer = isal_zlib.compressobj(2, wbits=-15, **({"zdict": before} if before else {}))
-    return packer.compress(chunk) + packer.flush(isal_zlib.Z_SYNC_FLUSH)
+def _tight(chunk: bytes, before: bytes) -> _Piece:
+    return _Piece(_deflate(zlib_ng, 5, chunk, before))
+
+
+def _fast(chunk: bytes, before: bytes) -> _Piece:
+    data, sample = _deflate(isal_zlib, 2, chunk, before), chunk[:_SAMPLE]
+    excess = len(_deflate(isal_zlib, 2, sample, before)) - len(_tight(sample, before).data)
+    return _Piece(data, excess * len(chunk) // len(sample))
+
+
+def _deflate(library: Any, level: int, chunk: bytes, before: bytes) -> bytes:
+    packer = library.compressobj(level, wbits=-15, **({"zdict": before} if before else {}))
+    return bytes(packer.compress(chunk) + packer.flush(library.Z_SYNC_FLUSH))
 
 
 def _zstd(chunks: Iterable[bytes], threads: int) -> Iterator[bytes]:
