@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import tarfile
+import tempfile
 
 import pytest
 
@@ -85,8 +86,13 @@ def test_a_sif_holds_the_files_and_the_environment(project, image, tmp_path):
     path = project.json("export", image, "--format=sif")["path"]
     (tmp_path / "files").write_bytes(output(apptainer, "sif", "dump", "1", path))
     holds_the_files(tmp_path / "files")
-    env = {**os.environ, **project.env}
-    started = output(apptainer, "run", "--cleanenv", "--containall", "--unsquash", path, env=env)
+    # As on a cluster, by an ordinary user.
+    user = {"user": 65534, "group": 65534, "extra_groups": []} if os.getuid() == 0 else {}
+    with tempfile.TemporaryDirectory() as home:
+        os.chmod(home, 0o777)
+        command = [apptainer, "run", "--containall", "--unsquash", shutil.copy(path, home)]
+        env = {"PATH": project.env["PATH"], "HOME": home, "APPTAINER_CONFIGDIR": home}
+        started = output(*command, env=env, cwd=home, **user)
     assert {f"{name}={value}" for name, value in ENV.items()} <= set(started.decode().splitlines())
 
 

@@ -1,7 +1,18 @@
 """A published image, built again by someone who has only its name."""
 
+import shutil
+
 import pytest
 
+from imgforge.cache.store import Store
+from imgforge.lock import lockfile
+from imgforge.lock.session import Session
+from imgforge.matrix import load
+from imgforge.pipeline.project import Project as Folder
+from imgforge.pipeline.rebuilding import pack
+from imgforge.pipeline.rebuilding.building import rebuild
+from imgforge.pipeline.rebuilding.reading import unpack
+from imgforge.render.recipe import recipe
 from tests.project import Project
 from tests.services import distribution
 from tests.standins.containers import shell
@@ -46,3 +57,23 @@ def test_a_child_with_a_source_build_is_rebuilt(project, engine, debian_standin,
         for image in engine.api.images("localhost/imgforge-rebuilt"):
             if image["Labels"]["org.opencontainers.image.version"].startswith(project.tag):
                 engine.remove(image["RepoTags"][0])
+
+
+def test_downloads_are_fetched_into_an_empty_cache(
+    project, engine, debian_standin, plugin_standin, file_server, tmp_path
+):
+    shutil.copy(plugin_standin(), file_server.folder / f"{project.tag}_1.deb")
+    plugin = {"url": f"{file_server.url}/{project.tag}_1.deb"}
+    project.write(base=debian_standin, pip=["six==1.16.0"], nccl_plugin=plugin)
+    project.run("lock")
+    matrix = load(project.folder / "matrix.yaml")
+    plan = recipe(matrix.images[0], lockfile.read(project.lock_file))
+    data = pack(Folder(matrix), matrix.images[0], plan)
+    shutil.rmtree(project.folder)
+    image = rebuild(unpack(data, plan.fingerprint), Session(Store(tmp_path / "empty")))
+    try:
+        [library, *_] = plan.lock.apt.plugin_files
+        script = f"test -e {library} && python3 -c 'import six; print(six.__version__)'"
+        assert shell(image.id, script)[1] == "1.16.0\n"
+    finally:
+        engine.remove(image.names[0])

@@ -61,4 +61,5 @@ def _verdict(result: Comparison) -> str:
         return f"it has the same ID as the published image, {result.config}"
     if result.same_layers:
         return "it has the same layers as the published image, and another ID"
-    return f"it differs from the published image in layer {', '.join(map(str, result.differing_layers))}"
+    numbers = ", ".join(map(str, result.differing_layers))
+    return f"it differs from the published image in these layers: {numbers}"

@@ -7,8 +7,9 @@ to the stream of the image's files.
 import io
 import json
 import os
+import shlex
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from imgforge.engine.client import Engine, ImageInfo
@@ -18,6 +19,7 @@ from imgforge.publish.export.oci import Layout
 from imgforge.publish.export.squashing import Added, squash
 from imgforge.publish.export.tools import require, run
 
+_ENVIRONMENT = ".singularity.d/env/10-docker2singularity.sh"
 # The numbers of `apptainer sif add`.
 _ARCHITECTURES = {"linux/amd64": "2", "linux/arm64": "4"}
 _ROOT_SQUASHFS = ("--datatype", "4", "--parttype", "2", "--partfs", "1", "--groupid", "1")
@@ -37,6 +39,7 @@ def write_sif(engine: Engine, image: ImageInfo, path: Path) -> None:
     # Relative, as the transport would take a colon in the folder's name for a tag.
     source = f"oci-archive:{archive.name}"
     run("apptainer", "build", "--sandbox", scripts, source, env=env, cwd=path.parent)
+    (scripts / _ENVIRONMENT).write_text(_environment(image.env), encoding="utf-8")
     squash(engine, image.id, files, list(_entries(scripts)))
     run("apptainer", "sif", "new", path)
     architecture = _ARCHITECTURES[image.platform]
@@ -56,6 +59,19 @@ def _write_empty(engine: Engine, image: ImageInfo, path: Path) -> None:
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
         }
         layout.finish(layout.add(io.BytesIO(json.dumps(config).encode())), [layer], "latest")
+
+
+def _environment(env: Mapping[str, str]) -> str:
+    """Apptainer 1.4 escapes `$`, backquotes and quotes twice, and its script then sets nothing.
+
+    As in that script, a value that is already set wins, but for PATH.
+    """
+    lines = ["#!/bin/sh"]
+    for name, value in env.items():
+        if name.isascii() and name.isidentifier():
+            unless_set = "" if name == "PATH" else f'[ -n "${{{name}:-}}" ] || '
+            lines += [f"{unless_set}{name}={shlex.quote(value)}", f"export {name}"]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _entries(root: Path) -> Iterator[Added]:

@@ -40,7 +40,7 @@ def write_sqsh(engine: Engine, image: ImageInfo, path: Path, progress: Progress)
     }
     added = [Added(f"etc/{n}", 0o644, text.encode(), replaces=True) for n, text in texts.items()]
     added.append(Added("etc/rc.local", 0o644, b"", replaces=True))  # /etc/rc sources it
-    options = ["-comp", "zstd", "-Xcompression-level", "3"]
+    options = ["-comp", "lzo", "-noD"]  # enroot's own defaults
     squash(engine, image.id, path, [Added("etc"), *added], options)
 
 

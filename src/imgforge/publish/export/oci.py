@@ -52,6 +52,10 @@ class Layout:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._held: set[str] = set()
+        for folder in ("blobs", "blobs/sha256"):  # Apptainer does not make them by itself
+            member = tarfile.TarInfo(folder)
+            member.type, member.mode = tarfile.DIRTYPE, 0o755
+            file.write(member.tobuf(tarfile.GNU_FORMAT))
 
     def add(self, content: IO[bytes]) -> Descriptor:
         """Describes it as a layer."""

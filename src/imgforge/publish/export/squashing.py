@@ -34,7 +34,7 @@ def squash(
     with (
         feeding(command) as pipe,
         flattened(engine, image) as files,
-        tarfile.open(fileobj=pipe, mode="w|", bufsize=1 << 20, copybufsize=1 << 20) as output,
+        tarfile.open(fileobj=pipe, mode="w|") as output,
     ):
         for member in files:
             name = posixpath.normpath(member.name).lstrip("/")
