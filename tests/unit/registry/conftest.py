@@ -6,7 +6,7 @@ from imgforge.model.reference import Reference
 from imgforge.registry import fallback, session
 from imgforge.registry.client import Registry
 from tests.services import distribution
-from tests.services.loopback import serve  # noqa: F401
+from tests.services.loopback import make_certificate, serve  # noqa: F401
 from tests.unit.registry.helpers import Front
 
 
@@ -14,6 +14,18 @@ from tests.unit.registry.helpers import Front
 def no_waiting(monkeypatch, serve):  # noqa: F811
     monkeypatch.setattr(session, "RETRY_WAITS", (0, 0))
     monkeypatch.setattr(fallback, "LONGEST_SETTLE", 0)
+
+
+@pytest.fixture(scope="package")
+def unrelated_ca(tmp_path_factory):
+    return make_certificate(tmp_path_factory.mktemp("ca"))
+
+
+@pytest.fixture(autouse=True)
+def small_bundle(monkeypatch, unrelated_ca):
+    """Loading the system's CAs for each client would take most of these tests' time."""
+    monkeypatch.setenv("SSL_CERT_FILE", str(unrelated_ca))
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
 
 
 @pytest.fixture(scope="package")
