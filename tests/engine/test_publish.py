@@ -1,32 +1,35 @@
+"""The gate, the tags and promotion, on images of one tiny layer."""
+
 import base64
 import io
 import json
 import os
 import secrets
-import subprocess
 import tarfile
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
+from imgforge.cache.store import Store
 from imgforge.model.errors import ImageError, ServiceError
-from imgforge.model.progress import Progress
+from imgforge.model.lock import FINGERPRINT_LABEL
+from imgforge.model.progress import SILENT
 from imgforge.model.reference import Reference
 from imgforge.model.report import Finding, Report
-from imgforge.publish import publish
+from imgforge.publish.gate import admit
+from imgforge.publish.promotion import Demands, promote
+from imgforge.publish.repository import Repository
+from imgforge.publish.upload import upload
 from imgforge.registry.client import Registry
-from imgforge.registry.manifest import Manifest
+from imgforge.registry.manifest import index_of
+from tests.project import Project
+from tests.services import skopeo
 from tests.services.distribution import PASSWORD, USER
 
 PASSED = Finding("rdma.provider", "pass", "the provider loads")
-
-
-class Heard(Progress):
-    def __init__(self):
-        self.lines = []
-
-    def say(self, line):
-        self.lines.append(line)
+NO_GPU = Finding("gpu.matmul", "skip", "it needs a GPU")
+FINGERPRINT = "a" * 64
 
 
 @pytest.fixture
@@ -39,51 +42,43 @@ def built(engine):
         layer = io.BytesIO()
         with tarfile.open(fileobj=layer, mode="w") as archive:
             archive.addfile(tarfile.TarInfo(tag))
-        engine.api.import_image_from_data(layer.getvalue(), "localhost/imgforge-test", tag)
+        label = [f"LABEL {FINGERPRINT_LABEL}={FINGERPRINT}"]
+        engine.api.import_image_from_data(layer.getvalue(), "localhost/imgforge-test", tag, label)
         names.append(f"localhost/imgforge-test:{tag}")
         digest = engine.config_digest(engine.inspect(names[-1]))
-        return names[-1], Report("train", digest, None, (PASSED,), basis="today")
+        return names[-1], Report("train", digest, None, (PASSED, NO_GPU), basis="today")
 
     yield make
     for name in names:
         engine.remove(name)
 
 
-def push(engine, image, report, repository, fingerprint="a" * 64, **options):
-    return publish(
-        engine,
-        report,
-        basis="today",
-        image=image,
-        repository=repository,
-        fingerprint=fingerprint,
-        **options,
-    )
+@pytest.fixture
+def opened():
+    with ExitStack() as stack:
+
+        def open_repository(text):
+            home = Reference.parse(text)
+            return Repository(stack.enter_context(Registry(home.host)), home)
+
+        yield open_repository
 
 
-def held(repository, tag):
-    """The config digest behind a tag, as an independent client reads it."""
-    result = subprocess.run(
-        ["skopeo", "inspect", "--raw", "--tls-verify=false", f"docker://{repository}:{tag}"],
-        capture_output=True,
-        text=True,
-        timeout=60,
-    )
-    if "unknown" in result.stderr:
-        return None
-    document = json.loads(result.stdout)
-    return document["config"]["digest"]
+@pytest.fixture
+def staging(opened, repository):
+    return opened(repository)
 
 
-def test_both_tags_and_the_digest_name_the_image_that_passed(engine, built, repository):
-    image, report = built()
-    pinned = push(engine, image, report, repository)
-    assert held(repository, "train") == held(repository, "train-aaaaaaaaaaaa") == report.image
-    assert str(pinned) == f"{repository}@{pinned.digest}"
-    with Registry(pinned.host) as registry:
-        assert registry.digest(pinned.with_tag("train")) == pinned.digest
-        assert "rootfs" in json.loads(registry.blob(pinned, report.image))
-    assert engine.api.inspect_image(image)["RepoTags"] == [image]
+@pytest.fixture
+def put(engine, built, staging, tmp_path):
+    """Uploads a new image under no tag, and gives its manifest and its report."""
+
+    def run(into=staging):
+        name, report = built()
+        store = Store(tmp_path / "cache")
+        return upload(engine, engine.inspect(name), into.registry, into.home, store, SILENT), report
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -95,71 +90,78 @@ def test_both_tags_and_the_digest_name_the_image_that_passed(engine, built, repo
         ({"basis": "yesterday"}, "changed since"),
     ],
 )
-def test_the_gate_refuses_a_bad_report(engine, built, repository, change, reason):
+def test_the_gate_refuses_a_bad_report(engine, built, change, reason):
     image, report = built()
+    assert admit(engine, report, basis="today", image=image) == engine.inspect(image)
     with pytest.raises(ImageError, match=reason):
-        push(engine, image, replace(report, **change), repository)
-    assert held(repository, "train") is held(repository, "train-aaaaaaaaaaaa") is None
+        admit(engine, replace(report, **change), basis="today", image=image)
 
 
-def test_the_gate_refuses_another_image_or_none(engine, built, repository):
+def test_the_gate_refuses_another_image_or_none(engine, built):
     (_, report), (other, _) = built(), built()
     with pytest.raises(ImageError, match="the image that passed was"):
-        push(engine, other, report, repository)
+        admit(engine, report, basis="today", image=other)
     with pytest.raises(ImageError, match="has no image"):
-        push(engine, "localhost/imgforge-test:absent", report, repository)
-    assert held(repository, "train") is None
+        admit(engine, report, basis="today", image="localhost/imgforge-test:absent")
 
 
-def test_going_back_moves_the_tag_and_uploads_nothing(engine, built, repository, monkeypatch):
-    old, new = built(), built()
-    first = push(engine, *old, repository)
-    push(engine, *new, repository, "b" * 64)
-    assert held(repository, "train") == new[1].image
-    monkeypatch.setattr(engine, "push", lambda *args, **options: pytest.fail("it uploaded"))
-    assert push(engine, *old, repository) == first
-    assert held(repository, "train") == old[1].image
+def test_the_fingerprint_tag_is_written_once(put, staging, repository):
+    (first, report), (second, _) = put(), put()
+    claims = [staging.claim("train", FINGERPRINT, each) for each in (first, second, first)]
+    assert claims == [True, False, True]
+    assert skopeo.config_digest(f"{repository}:train-aaaaaaaaaaaa") == report.image
+    assert staging.find("train", FINGERPRINT).manifest == first
+    assert staging.find("train", "a" * 12 + "b" * 52) is None
 
 
-def test_the_fingerprint_tag_is_written_once(engine, built, repository):
-    first, second, heard = built(), built(), Heard()
-    push(engine, *first, repository)
-    push(engine, *second, repository, progress=heard)
-    assert held(repository, "train-aaaaaaaaaaaa") == first[1].image
-    assert held(repository, "train") == second[1].image
-    assert "another build" in heard.lines[0]
+def test_a_report_goes_only_on_its_own_image(put, staging):
+    (manifest, _), (_, other) = put(), put()
+    with pytest.raises(ImageError, match="is not the image that was verified"):
+        staging.add_report(manifest, other)
 
 
-def test_the_tag_stays_when_another_image_arrives(engine, built, repository, monkeypatch):
-    ours, (other, _) = built(), built()
-    tag = engine.tag
-    monkeypatch.setattr(engine, "tag", lambda image, name: tag(other, name))
-    with pytest.raises(ServiceError, match="not the image that passed"):
-        push(engine, *ours, repository)
-    assert held(repository, "train") is None
+def on_gpus(report, status):
+    return replace(report, checks=(PASSED, replace(NO_GPU, status=status, summary="on an H20")))
 
 
-def test_an_index_is_read_past_its_attestation(engine, built, repository):
-    ours, other = built(), built()
-    pushed = [push(engine, *ours, repository), push(engine, *other, repository, "b" * 64)]
-    platforms = [("linux", "amd64"), ("unknown", "unknown")]
-    with Registry(pushed[0].host) as registry:
-        entries = [
-            {
-                "mediaType": manifest.media_type,
-                "digest": manifest.digest,
-                "size": len(manifest.data),
-                "platform": {"os": system, "architecture": machine},
-            }
-            for manifest, (system, machine) in zip(
-                map(registry.manifest, pushed), platforms, strict=True
-            )
-        ]
-        kind = "application/vnd.oci.image.index.v1+json"
-        document = {"schemaVersion": 2, "mediaType": kind, "manifests": entries}
-        index = Manifest.parse(json.dumps(document).encode(), kind)
-        registry.put_manifest(pushed[0].with_tag("train-cccccccccccc"), index)
-    assert push(engine, *ours, repository, "c" * 64).digest == index.digest
+def test_promotion_follows_the_reports_that_stand(put, staging, repository):
+    manifest, report = put()
+    staging.move("train", manifest)
+    source, target = staging.home.with_tag("train"), Reference.parse(f"{repository}-live")
+    gpu = Demands(["gpu.matmul"])
+
+    def refused(demands, reason):
+        with pytest.raises(ImageError, match=reason):
+            promote(source, target, demands)
+        assert skopeo.tags(str(target)) == []
+
+    refused(Demands(), "no report is attached")
+    staging.add_report(manifest, report)
+    refused(gpu, "no report shows that gpu.matmul ran")
+    refused(Demands(cluster="h100-ib"), "no report for h100-ib")
+    staging.add_report(manifest, on_gpus(report, "fail"))
+    staging.add_report(manifest, replace(report, basis="tomorrow"))
+    refused(Demands(), "gpu.matmul: on an H20")
+    staging.add_report(manifest, on_gpus(report, "pass"), "image")
+    refused(Demands(), "gpu.matmul: on an H20")
+
+    staging.add_report(manifest, on_gpus(report, "pass"))
+    assert promote(source, target, gpu) == target.with_digest(manifest.digest)
+    for tag in ("train", "train-aaaaaaaaaaaa"):
+        assert skopeo.config_digest(f"{target}:{tag}") == report.image
+
+
+def test_an_index_is_promoted_only_if_each_image_passed(put, staging, repository, tmp_path):
+    (first, report), (second, other) = put(), put()
+    index = index_of([("linux/amd64", first), ("linux/arm64", second)])
+    staging.move("both", index)
+    staging.add_report(first, report)
+    user, arguments = Project(tmp_path), (f"{repository}:both", f"{repository}-live:v1")
+    assert second.digest in user.run("promote", *arguments, expect=1).stderr
+    staging.add_report(second, other)
+    assert user.run("promote", *arguments).stdout == f"{repository}-live@{index.digest}\n"
+    shown = user.json("inspect", arguments[1])
+    assert [each["reports"][0]["image"] for each in shown] == [report.image, other.image]
 
 
 @pytest.fixture
@@ -174,7 +176,7 @@ def stored_login(host, password):
 
 
 @pytest.mark.parametrize("source", ["auths", "credHelpers", "credsStore"])
-def test_credentials_come_from_docker(engine, built, guarded_registry, configure, tmp_path, source):
+def test_credentials_come_from_docker(put, opened, guarded_registry, configure, tmp_path, source):
     helper = tmp_path / "docker-credential-test"
     answer = json.dumps({"Username": USER, "Secret": PASSWORD})
     helper.write_text(f"#!/bin/sh\n[ \"$(cat)\" = {guarded_registry} ] && echo '{answer}'\n")
@@ -186,16 +188,15 @@ def test_credentials_come_from_docker(engine, built, guarded_registry, configure
             "credsStore": {"credsStore": "test"},
         }[source]
     )
-    image, report = built()
-    repository = f"{guarded_registry}/{source.lower()}"
-    push(engine, image, report, repository)
-    with Registry(guarded_registry) as registry:
-        assert registry.manifest(Reference.parse(f"{repository}:train")).config == report.image
+    guarded = opened(f"{guarded_registry}/{source.lower()}")
+    manifest, report = put(guarded)
+    held = guarded.registry.manifest(guarded.home.with_digest(manifest.digest))
+    assert held.config == report.image
 
 
 @pytest.mark.parametrize("password", [None, "not-the-password"])
-def test_a_refused_login_says_what_to_run(engine, built, guarded_registry, configure, password):
+def test_a_refused_login_says_what_to_run(put, opened, guarded_registry, configure, password):
     configure(stored_login(guarded_registry, password) if password else {"detachKeys": "ctrl-x"})
     with pytest.raises(ServiceError, match=f"docker login {guarded_registry}") as caught:
-        push(engine, *built(), f"{guarded_registry}/train")
+        put(opened(f"{guarded_registry}/train"))
     assert "not-the-password" not in str(caught.value)

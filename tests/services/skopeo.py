@@ -9,8 +9,12 @@ def _inspect(reference, *flags):
     return json.loads(subprocess.run(command, capture_output=True, check=True, timeout=120).stdout)
 
 
+def manifest(reference):
+    return _inspect(reference, "--raw")
+
+
 def config_digest(reference):
-    return _inspect(reference, "--raw")["config"]["digest"]
+    return manifest(reference)["config"]["digest"]
 
 
 def tags(repository):

@@ -131,7 +131,7 @@ class Publisher:
         pinned = self._repository.home.with_digest(manifest.digest)
         makers = {
             kinds.LOCK: lambda: lockfile.dumps(plan.lock).encode(),
-            kinds.RECIPE: lambda: pack(self._project, spec, plan),
+            kinds.RECIPE: lambda: pack(self._project, spec, plan, self._session.progress),
             kinds.SBOM: lambda: sbom(report),
             kinds.PROVENANCE: lambda: provenance(report, plan.lock, plan.fingerprint, pinned),
         }

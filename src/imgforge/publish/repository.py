@@ -15,7 +15,7 @@ from imgforge.publish.reports import Attached, Origin, attach_report, attached_r
 from imgforge.publish.signing import sign
 from imgforge.registry.client import Registry
 from imgforge.registry.manifest import Manifest
-from imgforge.registry.referrers import Attachment, attach, referrers
+from imgforge.registry.referrers import Attachment, attach_all, referrers
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,8 @@ class Repository:
         """One of each kind, and the signature: what an interrupted run attached stays."""
         pinned = self.home.with_digest(manifest.digest)
         present = {referrer.kind for referrer in referrers(self.registry, pinned)}
-        for kind, make in makers.items():
-            if kind not in present:
-                attach(self.registry, pinned, manifest, Attachment(kind, make()))
+        missing = [Attachment(kind, make()) for kind, make in makers.items() if kind not in present]
+        attach_all(self.registry, pinned, manifest, missing)
         self._sign(pinned)
 
     def claim(self, tag: str, fingerprint: str, manifest: Manifest) -> bool:

@@ -80,3 +80,12 @@ def test_all_errors_come_together_and_once(errors):
 
 def test_a_pasted_no_break_space_is_named(errors):
     assert "no-break space" in str(errors("a:\n  base:\xa0b\n  pip: a")[0])
+
+
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [("join: both", "two images for linux/amd64"), ("join: a", "an image's own tag")],
+)
+def test_an_index_needs_a_tag_of_its_own_and_one_image_for_each_platform(errors, second, words):
+    [error] = errors(f"a: {{base: x/y, join: both}}\nb: {{base: x/y, {second}}}")
+    assert words in error.message and error.place.line == 4
