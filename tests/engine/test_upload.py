@@ -1,0 +1,334 @@
+"""Uploads by digest, and the ways in which layers and configs leave an engine."""
+
+import gzip
+import json
+import secrets
+import subprocess
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from imgforge.cache.store import Store
+from imgforge.engine import layers
+from imgforge.engine.layers import pushed, read_config, read_layers, shelf, sink
+from imgforge.model.errors import InputError, ServiceError
+from imgforge.model.progress import SILENT
+from imgforge.model.reference import Reference
+from imgforge.publish.upload import upload
+from imgforge.registry.client import Registry
+from imgforge.registry.manifest import Manifest
+from imgforge.scan.image import scan_layers
+from tests.services import distribution, engines, skopeo
+from tests.standins.layered import config_of, digest, layer, loaded
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with distribution.serving(tmp_path_factory.mktemp("registry")) as running:
+        yield running
+
+
+@pytest.fixture
+def home(server):
+    return Reference(server.address, f"train-{secrets.token_hex(4)}")
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "cache")
+
+
+@pytest.fixture
+def load(engine):
+    with ExitStack() as stack:
+        yield lambda *tars: stack.enter_context(loaded(engine, tars))
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    """The digest of each layer that is uploaded."""
+    digests, real = [], Registry.upload
+
+    def spy(self, name, blob, size, read, *rest):
+        if not next(iter(read())).startswith(b"{"):
+            digests.append(blob)
+        real(self, name, blob, size, read, *rest)
+
+    monkeypatch.setattr(Registry, "upload", spy)
+    return digests
+
+
+@pytest.fixture
+def saves(monkeypatch):
+    calls, real = [], layers.read_saved
+    monkeypatch.setattr(layers, "read_saved", lambda *given: calls.append(1) or real(*given))
+    return calls
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """Every image counts as too large to save."""
+    monkeypatch.setattr(pushed, "SMALLEST_IMAGE", 0)
+
+
+def put(engine, image, home, store, **options):
+    with Registry(home.host) as registry:
+        return upload(engine, image, registry, home, store, SILENT, **options)
+
+
+def blobs(manifest):
+    return [entry["digest"] for entry in json.loads(manifest.data)["layers"]]
+
+
+def copied(home, manifest, folder):
+    """The config digest and the diff IDs, as skopeo fetches and unpacks them."""
+    source = f"docker://{home.with_digest(manifest.digest)}"
+    flags = ["--src-tls-verify=false", "--dest-decompress"]
+    command = ["skopeo", "--insecure-policy", "copy", *flags, source, f"dir:{folder}"]
+    subprocess.run(command, check=True, capture_output=True, timeout=120)
+    document = json.loads((folder / "manifest.json").read_text())
+    entries = [document["config"], *document["layers"]]
+    return [digest((folder / entry["digest"][7:]).read_bytes()) for entry in entries]
+
+
+def publish_base(name, tar):
+    """As a vendor would: other gzip bytes, behind an index. Gives the blob's digest."""
+    kind = "application/vnd.oci.image"
+
+    def describe(data, media):
+        return {"mediaType": f"{kind}.{media}", "digest": digest(data), "size": len(data)}
+
+    def write(document, media, target):
+        data = json.dumps({"schemaVersion": 2, "mediaType": f"{kind}.{media}", **document}).encode()
+        registry.put_manifest(target or name.with_digest(digest(data)), Manifest.parse(data, ""))
+        return describe(data, media)
+
+    blob, config = gzip.compress(tar, 1), config_of([tar])
+    with Registry(name.host) as registry:
+        for data in (blob, config):
+            registry.put_blob(name, data)
+        parts = {
+            "config": describe(config, "config.v1+json"),
+            "layers": [describe(blob, "layer.v1.tar+gzip")],
+        }
+        child = write(parts, "manifest.v1+json", None)
+        platforms = [{"os": "linux", "architecture": cpu} for cpu in ("amd64", "arm64")]
+        write({"manifests": [{**child, "platform": p} for p in platforms]}, "index.v1+json", name)
+    return digest(blob)
+
+
+def test_a_pull_gives_the_same_image_and_no_tag_is_written(engine, home, store, tmp_path):
+    twice = layer()
+    with loaded(engine, [twice, layer(2 << 20), twice]) as image:
+        config = engine.config_digest(image)
+        manifest = put(engine, image, home, store)
+    assert copied(home, manifest, tmp_path / "copy") == [config, *image.layers]
+    assert skopeo.tags(home.repository) == []
+    assert list((store.root / "partial").iterdir()) == []
+    pinned = home.with_digest(manifest.digest)
+    engine.pull(pinned, None)
+    try:
+        assert engine.config_digest(engine.inspect(str(pinned))) == config
+    finally:
+        engine.remove(str(pinned))
+
+
+@pytest.mark.slow
+def test_zstd_goes_in_an_oci_manifest_and_never_stands_in_for_gzip(engine, load, home, store):
+    image = load(layer())
+    first = put(engine, image, home, store, compression="zstd")
+    assert first.media_type == "application/vnd.oci.image.manifest.v1+json"
+    assert json.loads(first.data)["layers"][0]["mediaType"].endswith("+zstd")
+    assert copied(home, first, store.root / "copy")[1:] == list(image.layers)
+    second = put(engine, image, home, store, like=[home.with_digest(first.digest)])
+    assert blobs(second) != blobs(first)
+    with pytest.raises(InputError, match="gzip or zstd"):
+        put(engine, image, home, store, compression="xz")
+
+
+def test_what_was_put_is_found_or_mounted(engine, load, home, store, sent, saves):
+    image = load(layer(), layer())
+    first = put(engine, image, home, store)
+    assert (len(sent), len(saves)) == (2, 1)
+    other = replace(home, path=f"{home.path}-other")
+    assert put(engine, image, home, store) == put(engine, image, other, store) == first
+    assert (len(sent), len(saves)) == (2, 1)
+
+
+def test_a_fresh_runner_learns_from_a_published_image(
+    engine, load, home, store, tmp_path, sent, saves
+):
+    image = load(layer(), layer())
+    first = put(engine, image, home, store)
+    like = [home.with_tag("absent"), home.with_digest(first.digest)]
+    assert put(engine, image, home, Store(tmp_path / "second"), like=like) == first
+    assert len(saves) == 1
+    assert put(engine, image, home, Store(tmp_path / "third")) == first
+    assert len(sent) == 2
+
+
+@pytest.mark.slow
+def test_memory_of_another_registry_or_a_damaged_one_is_only_a_hint(
+    engine, load, home, store, tmp_path
+):
+    image = load(layer(), layer())
+    with distribution.serving(tmp_path / "gone") as gone:
+        first = put(engine, image, Reference(gone.address, "train"), store)
+    next((store.root / "layers/blobs").iterdir()).write_text('[{"digest": 1}]')
+    assert put(engine, image, home, store) == first
+    assert copied(home, first, tmp_path / "copy")[1:] == list(image.layers)
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_base_keeps_its_digests(engine, load, home, store, tmp_path, sent, elsewhere):
+    bottom = layer()
+    image = load(bottom, layer())
+    with distribution.serving(tmp_path / "upstream") as upstream:
+        base = Reference(upstream.address if elsewhere else home.host, f"{home.path}-base", "1")
+        blob = publish_base(base, bottom)
+        sent.clear()
+        manifest = put(engine, image, home, store, base=base)
+    assert blobs(manifest)[0] == blob
+    assert (blob in sent) == elsewhere
+    assert copied(home, manifest, tmp_path / "copy")[1:] == list(image.layers)
+
+
+@pytest.mark.slow
+def test_a_base_that_lost_its_blob_comes_from_the_engine(engine, load, home, store, tmp_path):
+    bottom = layer()
+    image = load(bottom, layer())
+    with distribution.serving(tmp_path / "upstream") as upstream:
+        base = Reference(upstream.address, "base", "1")
+        blob = publish_base(base, bottom)
+        next(upstream.storage.rglob(f"{blob[7:]}/data")).unlink()
+        manifest = put(engine, image, home, store, base=base)
+    assert copied(home, manifest, tmp_path / "copy")[1:] == list(image.layers)
+
+
+def test_a_layer_that_is_not_the_configs_is_refused(engine, load, home, store, sent):
+    image = replace(load(layer()), layers=(digest(b"other"),))
+    with pytest.raises(ServiceError, match="none of its layers hashes to"):
+        put(engine, image, home, store)
+    assert not sent
+
+
+@pytest.mark.slow
+def test_a_failed_upload_is_raised_and_writes_no_manifest(engine, load, home, store, monkeypatch):
+    def refuse(*given):
+        raise ServiceError("over quota")
+
+    monkeypatch.setattr(Registry, "upload", refuse)
+    monkeypatch.setattr(Registry, "put_manifest", None)
+    with pytest.raises(ServiceError, match="over quota"):
+        put(engine, load(*(layer() for _ in range(7))), home, store)
+
+
+def test_the_upload_takes_what_the_scan_fetched(engine, load, home, store, saves):
+    image = load(layer(), layer())
+    scan_layers(engine, image, store, SILENT)
+    first = put(engine, image, home, store)
+    assert len(saves) == 1
+    kept = next((store.root / "layers/tars").iterdir())
+    kept.write_bytes(kept.read_bytes()[:-1])
+    assert read(engine, image, image.layers, store) >= set(image.layers)
+    assert len(saves) == 2 and not kept.exists()
+    assert copied(home, first, store.root / "copy")[1:] == list(image.layers)
+
+
+@pytest.mark.slow
+def test_what_is_kept_is_bounded(engine, load, store, monkeypatch):
+    monkeypatch.setattr(shelf, "LARGEST_LAYER", 50_000)
+    monkeypatch.setattr(shelf, "ROOM", 25_000)
+    folder = store.root / "layers/tars"
+    folder.mkdir(parents=True)
+    (folder / "killed.partial").write_bytes(bytes(10_000))
+    scan_layers(engine, load(layer(60_000), layer(), layer(), layer()), store, SILENT)
+    assert [file.stat().st_size for file in folder.iterdir()] == [len(layer())] * 2
+
+
+def read(engine, image, wanted, store):
+    found = set()
+    read_layers(engine, image, wanted, store, lambda given: found.add(given.finish()))
+    return found
+
+
+def takes_only_the_top(engine, home, store, saves):
+    with loaded(engine, [layer(2 << 20), *(layer() for _ in range(7))]) as image:
+        assert digest(read_config(engine, image, store)) == image.id
+        assert read(engine, image, image.layers[-1:], store) == set(image.layers[-1:])
+        assert read(engine, image, image.layers[1:], store) == set(image.layers[1:])
+        assert not saves
+        assert engine.inspect(image.id) == image
+        manifest = put(engine, image, home, store)
+        assert copied(home, manifest, store.root / "copy") == [image.id, *image.layers]
+        assert len(saves) == 1
+
+
+def test_top_layers_and_the_config_come_without_a_save(engine, home, store, saves, large):
+    takes_only_the_top(engine, home, store, saves)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", [engines.docker26, engines.podman])
+def test_on_other_engines(start, home, store, saves, large):
+    with start() as running:
+        takes_only_the_top(running.connect(), home, store, saves)
+
+
+@pytest.mark.slow
+def test_containerds_store_gives_its_own_blobs(home, store, tmp_path, monkeypatch):
+    def with_containerd(folder, usual=engines._dockerd):
+        command = usual(folder)
+        (folder / "daemon.json").write_text('{"features": {"containerd-snapshotter": true}}')
+        return command
+
+    monkeypatch.setattr(engines, "_dockerd", with_containerd)
+    base = replace(home, path=f"{home.path}-base", tag="1")
+    blob = publish_base(base, layer())
+    with engines.docker26() as running:
+        engine = running.connect()
+        engine.pull(base, None)
+        image = engine.inspect(str(base))
+        manifest = put(engine, image, home, store)
+        assert blobs(manifest) == [blob]
+        assert manifest.config == engine.config_digest(image) != image.id
+        assert copied(home, manifest, tmp_path / "copy") == [manifest.config, *image.layers]
+        assert [scan["zstd"] for scan in scan_layers(engine, image, store, SILENT)] == [False]
+
+
+@pytest.mark.slow
+def test_an_engine_that_cannot_reach_loopback_is_asked_to_save(store, saves, large):
+    with engines.dockerd(network=False) as running:
+        engine = running.connect()
+        with loaded(engine, [layer(1 << 20), layer()]) as image:
+            assert image.layers[1] in read(engine, image, image.layers[1:], store)
+            assert len(saves) == 1
+            assert engine.inspect(image.id) == image
+
+
+def test_a_push_that_breaks_gives_way_to_a_save(engine, load, store, saves, large, monkeypatch):
+    monkeypatch.setattr(sink._Request, "do_POST", lambda request: request._reply(500))
+    image = load(layer(1 << 20), layer())
+    assert image.layers[1] in read(engine, image, image.layers[1:], store)
+    assert len(saves) == 1
+    assert engine.inspect(image.id) == image
+
+
+@pytest.mark.slow
+def test_a_killed_runs_name_is_taken_back(engine, load, store, large):
+    image = load(layer(1 << 20), layer())
+    [address] = distribution.free_addresses(1)
+    engine.tag(image.id, Reference(address, f"{sink.PREFIX}0", "layers"))
+    read(engine, image, image.layers[1:], store)
+    assert engine.inspect(image.id) == image
+
+
+def test_an_image_with_no_name_is_not_lost(engine, load, store, large):
+    named = load(layer(1 << 20), layer())
+    engine.tag(load(layer()).id, Reference.parse(named.names[0]))
+    try:
+        assert named.layers[1] in read(engine, named, named.layers[1:], store)
+        assert engine.inspect(named.id)
+    finally:
+        engine.remove(named.id)
