@@ -52,6 +52,10 @@ def test_podman_locks_builds_verifies_and_pushes(on_podman, podman, repository):
     assert skopeo.config_digest(pinned) == report["image"]
     assert podman.connect().inspect(on_podman.image).id == report["image"]
 
+    on_podman.write(base=f"{repository}:{on_podman.tag}")
+    on_podman.run("lock")
+    assert on_podman.lock["base"]["digest"] == pinned.partition("@")[2]
+
 
 def test_podman_shows_a_secret_in_a_hidden_layer(on_podman):
     steps = ["openssl genpkey -algorithm ed25519 -out /root/id_ed25519", "rm /root/id_ed25519"]

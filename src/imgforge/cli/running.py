@@ -55,9 +55,18 @@ def destination(matrix: Matrix, option: str | None) -> str:
 def publisher(runner: Runner, option: str | None, key: str | None) -> Iterator["Publisher"]:
     from imgforge.pipeline.publishing import Publisher  # slow to import
     from imgforge.publish.repository import Repository
+    from imgforge.publish.signing import check_signer
     from imgforge.registry.client import Registry
 
     home = parse_repository(destination(runner.project.matrix, option))
+    if (cache := runner.session.cache) and cache.repository == home.repository:
+        raise InputError(
+            "--cache names the repository that is published to",
+            cause="the cache holds images that have not been verified",
+            fix=f"use {home.repository}-cache",
+        )
+    if key:
+        check_signer(key)
     with Registry(home.host) as registry:
         yield Publisher(runner, Repository(registry, home, key, runner.session.progress))
 

@@ -183,20 +183,30 @@ class Engine:
                 decode=True,
                 platform=platform,
             )
-            return _follow(events, f"pull {name}", progress)
+            digest = _follow(events, f"pull {name}", progress) or name.digest
+        return digest or _served_digest(name)
 
-    def push(
-        self, name: Reference, progress: Progress = SILENT, auth: dict[str, str] | None = None
-    ) -> str:
+    def push(self, name: Reference, progress: Progress = SILENT) -> str:
         """Returns the digest of the manifest that the engine says it wrote."""
         with engine_errors(f"push {name}"):
-            events = self.api.push(
-                name.repository, name.tag, stream=True, decode=True, auth_config=auth
-            )
-            return _follow(events, f"push {name}", progress)
+            events = self.api.push(name.repository, name.tag, stream=True, decode=True)
+            digest = _follow(events, f"push {name}", progress)
+        if digest is None:
+            raise ServiceError(f"could not push {name}", cause="the engine gave no digest")
+        return digest
 
 
-def _follow(events: Iterable[Mapping[str, Any]], doing: str, progress: Progress) -> str:
+def _served_digest(name: Reference) -> str:
+    """Podman does not say what it pulled."""
+    from imgforge.registry.client import Registry  # slow to import
+
+    with Registry(name.host) as registry:
+        if digest := registry.digest(name):
+            return digest
+    raise ServiceError(f"the registry no longer has {name}")
+
+
+def _follow(events: Iterable[Mapping[str, Any]], doing: str, progress: Progress) -> str | None:
     """Reads a transfer to its end. The engine answers 200 and reports failure only in here."""
     digest = None
     sent: dict[str, int] = {}
@@ -211,8 +221,6 @@ def _follow(events: Iterable[Mapping[str, Any]], doing: str, progress: Progress)
                 sent[event["id"]] = current
             if "digest: " in status.lower() and (found := DIGEST.search(status)):
                 digest = found.group()
-    if digest is None:
-        raise ServiceError(f"could not {doing}", cause="the engine ended without giving a digest")
     return digest
 
 

@@ -9,6 +9,7 @@ from imgforge.model.report import Report
 from imgforge.model.spec import Cluster, Waiver
 from imgforge.pipeline.verify import use_gpus, verify_image
 from imgforge.publish.repository import Repository
+from imgforge.publish.signing import check_signer
 from imgforge.publish.viewing import images_of
 from imgforge.registry.client import Registry
 
@@ -22,6 +23,8 @@ def verify_published(
     progress: Progress,
 ) -> Report:
     """By digest, as the engine may hold an older image of that name. A failure is attached too."""
+    if key:
+        check_signer(key)
     name, engine = Reference.parse(reference), Engine.connect()
     with Registry(name.host) as registry:
         _, images = images_of(registry, name)

@@ -63,11 +63,11 @@ class Publisher:
         held = repository.find(spec.tag, plan.fingerprint)
         if held and held.manifest.config == report.image:
             self._say(f"{spec.tag}: the registry holds this image")
-            manifest = held.manifest
-        elif held and (outcome := self._adopt(spec, plan)):
+            repository.add_report(held.manifest, report)
+            return self._outcome(spec, held.manifest, report)
+        if held and (outcome := self._adopt(spec, plan)):
             return outcome
-        else:
-            manifest = self._upload(spec, plan, image, report)
+        manifest = self._upload(spec, plan, image, report)
         self._attach(spec, plan, manifest, report)
         if not repository.claim(spec.tag, plan.fingerprint, manifest):
             if outcome := self._adopt(spec, plan):

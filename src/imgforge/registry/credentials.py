@@ -22,11 +22,6 @@ class Login:
     password: str = field(default="", repr=False)
     identity_token: str = field(default="", repr=False)
 
-    def for_engine(self) -> dict[str, str]:
-        if self.identity_token:
-            return {"identitytoken": self.identity_token}
-        return {"username": self.username, "password": self.password} if self.username else {}
-
 
 def find_login(host: str) -> Login | None:
     entry = {key.lower(): value for key, value in _entry(host).items()}
