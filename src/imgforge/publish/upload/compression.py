@@ -15,7 +15,7 @@ from zlib_ng import zlib_ng
 COMPRESSIONS = ("gzip", "zstd")
 MOST_THREADS = {"gzip": 16, "zstd": 6}  # each holds its buffers, and reading is slower than these
 AHEAD = 32  # chunks under way; fixed, since the budget must hear of each at the same point
-ALLOWANCE = 0.024  # zlib-ng's level 5 is itself up to 2.2% larger than gzip's default
+ALLOWANCE = 0.017  # zlib-ng's level 5 is itself up to 2.8% larger than gzip's default
 WORST_EXCESS = 0.15
 _SAMPLE = 1 << 14
 _WINDOW = 1 << 15
