@@ -18,5 +18,10 @@ class Progress:
         """Yields a function that any thread may call with a count of further bytes."""
         yield lambda count: None
 
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Counts the time inside towards `name`, but for that of stages within it."""
+        yield
+
 
 SILENT = Progress()
