@@ -1,65 +1,116 @@
 """Progress on stderr: bars on a terminal, plain lines in a log."""
 
+import json
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import rich.console
-import rich.filesize
-import rich.progress
+import click
 
+from imgforge.cache.atomic import write_atomically
+from imgforge.cli.timing import Stopwatch, duration
 from imgforge.model.progress import Progress
 from imgforge.model.text import printable, printable_lines
+
+if TYPE_CHECKING:
+    import rich.progress
 
 LOG_INTERVAL = 15
 
 
 class Console(Progress):
+    """Any thread may use it. The command ends with where its time went."""
+
     def __init__(self) -> None:
-        self._console = rich.console.Console(stderr=True, soft_wrap=True)
+        self._stopwatch, self._guard = Stopwatch(), threading.RLock()
+        self._transfers = 0
+        if context := click.get_current_context(silent=True):
+            context.call_on_close(self._finish)
 
     def say(self, line: str) -> None:
-        self._console.out(printable_lines(line), highlight=False)
+        self._write(printable_lines(line))
 
     def detail(self, line: str) -> None:
-        self._console.out(f"  {printable(line)}", style="dim", highlight=False)
+        self._write(f"  {printable(line)}", dim=True)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        with self._stopwatch.stage(name):
+            yield
 
     @contextmanager
     def transfer(self, title: str, total: int | None) -> Iterator[Callable[[int], None]]:
-        display = self._bar if sys.stderr.isatty() else self._lines
+        display = self._bar if self._transfers or sys.stderr.isatty() else self._lines
         with display(printable(title), total) as advance:
             yield advance
 
-    @contextmanager
-    def _bar(self, title: str, total: int | None) -> Iterator[Callable[[int], None]]:
-        columns = (
+    def _write(self, text: str, *, dim: bool = False) -> None:
+        with self._guard:
+            if self._transfers:
+                self._bars.console.out(text, style="dim" if dim else None, highlight=False)
+            else:
+                click.secho(text, err=True, dim=dim)
+
+    @cached_property
+    def _bars(self) -> "rich.progress.Progress":
+        import rich.console  # slow to import
+        import rich.progress
+
+        return rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),
             rich.progress.BarColumn(),
             rich.progress.DownloadColumn(),
             rich.progress.TransferSpeedColumn(),
             rich.progress.TimeRemainingColumn(),
+            console=rich.console.Console(stderr=True, soft_wrap=True),
+            redirect_stdout=False,
         )
-        with rich.progress.Progress(*columns, console=self._console) as bar:
-            task = bar.add_task(title, total=total)
-            yield lambda count: bar.advance(task, count)
+
+    @contextmanager
+    def _bar(self, title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+        """Transfers that overlap share one display."""
+        with self._guard:
+            bars = self._bars
+            task = bars.add_task(title, total=total)
+            bars.start()
+            self._transfers += 1
+        try:
+            yield lambda count: bars.advance(task, count)
+        finally:
+            with self._guard:
+                self._transfers -= 1
+                if not self._transfers:
+                    bars.stop()
+                    del self._bars
 
     @contextmanager
     def _lines(self, title: str, total: int | None) -> Iterator[Callable[[int], None]]:
-        size = rich.filesize.decimal
+        from rich.filesize import decimal as size
+
         self.say(title + (f" ({size(total)})" if total else ""))
         began = shown = time.monotonic()
         done = 0
-        guard = threading.Lock()
 
         def advance(count: int) -> None:
             nonlocal done, shown
-            with guard:
+            with self._guard:
                 done += count
                 now = time.monotonic()
-                if now - shown >= LOG_INTERVAL:
-                    shown = now
-                    self.detail(f"{size(done)} so far, {size(int(done / (now - began)))}/s")
+                if done > 0 and now - shown >= LOG_INTERVAL:
+                    shown, rate = now, done / (now - began)
+                    left = f", {duration(max(0, total - done) / rate)} left" if total else ""
+                    self.detail(f"{title}: {size(done)} so far, {size(int(rate))}/s{left}")
 
         yield advance
+
+    def _finish(self) -> None:
+        if summary := self._stopwatch.summary():
+            self.say(summary)
+        if self._stopwatch.totals and (path := os.environ.get("IMGFORGE_TIMES")):
+            write_atomically(Path(path), json.dumps(self._stopwatch.totals))

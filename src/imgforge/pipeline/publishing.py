@@ -28,8 +28,8 @@ from imgforge.render.recipe import Recipe
 class Publisher:
     """Each image goes through `obtain` and `stage`. Only then does `move` change what jobs pull."""
 
-    def __init__(self, runner: Runner, repository: Repository) -> None:
-        self._runner, self._repository = runner, repository
+    def __init__(self, runner: Runner, repository: Repository, compression: str = "gzip") -> None:
+        self._runner, self._repository, self._compression = runner, repository, compression
         self._project, self._session = runner.project, runner.session
         self._staged: dict[str, Manifest] = {}
 
@@ -52,6 +52,10 @@ class Publisher:
         return self._outcome(spec, found.held.manifest, report)
 
     def stage(self, spec: ImageSpec) -> Outcome:
+        with self._session.progress.stage("push"):
+            return self._stage(spec)
+
+    def _stage(self, spec: ImageSpec) -> Outcome:
         """Uploads the local image with its evidence. Its write-once tag comes last."""
         try:
             plan, report, image = self._runner.admit(spec)
@@ -116,7 +120,15 @@ class Publisher:
         like = [home.with_tag(each.tag) for each in (spec, self._parent(spec)) if each]
         base = self._base(plan)
         manifest = upload(
-            session.engine, image, registry, home, session.store, session.progress, base, like=like
+            session.engine,
+            image,
+            registry,
+            home,
+            session.store,
+            session.progress,
+            base,
+            like=like,
+            compression=self._compression,
         )
         confirmed = registry.manifest(home.with_digest(manifest.digest))
         if confirmed is None or confirmed.config != report.image:
@@ -155,7 +167,8 @@ class Publisher:
         engine = self._session.engine
         local = engine.inspect(local_name(spec))
         if not (local and engine.config_digest(local) == held.manifest.config):
-            engine.pull(held.pinned, spec.platform, self._session.progress)
+            with self._session.progress.stage("pull"):
+                engine.pull(held.pinned, spec.platform, self._session.progress)
             engine.tag(str(held.pinned), Reference.parse(local_name(spec)))
 
     def _outcome(

@@ -42,10 +42,12 @@ def verify_image(
     request = checks.probe_request(expectation, chosen)
     if not only:
         request["sections"] = sorted({*request["sections"], *SECTIONS})
-    inventory = _measure(Examined(engine, info, expectation, request, gpus, progress), chosen)
+    with progress.stage("verify"):
+        inventory = _measure(Examined(engine, info, expectation, request, gpus, progress), chosen)
     if not inventory.no_probe and any(c.id in ("workload.*", "smoke.*") for c in chosen):
         entrypoint = inventory.bad_entrypoint is None
-        runs = run_smoke_tests(engine, info.id, expectation, entrypoint, progress)
+        with progress.stage("smoke tests"):
+            runs = run_smoke_tests(engine, info.id, expectation, entrypoint, progress)
         inventory = replace(inventory, runs=runs)
     return Report(
         tag=expectation.tag,
