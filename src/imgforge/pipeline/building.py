@@ -1,11 +1,7 @@
 """From a lock to a local image."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-
-from filelock import FileLock
 
 from imgforge.engine.build import Build, build
 from imgforge.engine.client import ImageInfo
@@ -14,14 +10,16 @@ from imgforge.lock.fetch import fetch_inputs
 from imgforge.lock.placement import place_build
 from imgforge.lock.session import Session
 from imgforge.model.errors import InputError, ServiceError
-from imgforge.model.hashing import hash_value
 from imgforge.model.lock import FINGERPRINT_LABEL
 from imgforge.model.reference import Reference
 from imgforge.model.spec import ImageSpec
+from imgforge.pipeline.contexts import context_folder
+from imgforge.pipeline.disk import require_room
 from imgforge.pipeline.expecting import has_network
 from imgforge.pipeline.project import Project, local_name
 from imgforge.render.compilation import compilation
 from imgforge.render.context import write_context
+from imgforge.render.kept import Kept
 from imgforge.render.recipe import Recipe
 
 
@@ -41,13 +39,18 @@ def build_image(project: Project, spec: ImageSpec, recipe: Recipe, session: Sess
             place=spec.place("steps"),
             fix="run without --offline",
         )
-    fetch_inputs(spec, recipe.lock, session)
+    require_room(recipe, session)
+    with session.progress.stage("fetch"):
+        fetch_inputs(spec, recipe.lock, session)
     log = project.state("logs", f"{spec.tag}.log")
     session.progress.say(f"{spec.tag}: building, with the log in {log}")
     name, engine = local_name(spec), session.engine
     previous = engine.inspect(name)
-    with _context_folder(spec, session) as folder:
-        write_build_context(project, spec, recipe, session, folder)
+    with (
+        session.progress.stage("build"),
+        context_folder(spec.tag, recipe.lock, session.store, session.progress) as (folder, kept),
+    ):
+        write_build_context(project, spec, recipe, session, folder, kept)
         builder, cache = place_build(folder, recipe.lock, session), _layer_cache(spec, session)
         labels = {FINGERPRINT_LABEL: recipe.fingerprint}
         job = Build(
@@ -70,14 +73,19 @@ def build_image(project: Project, spec: ImageSpec, recipe: Recipe, session: Sess
 
 
 def write_build_context(
-    project: Project, spec: ImageSpec, recipe: Recipe, session: Session, folder: Path
+    project: Project,
+    spec: ImageSpec,
+    recipe: Recipe,
+    session: Session,
+    folder: Path,
+    kept: Kept | None = None,
 ) -> None:
     """All that the Dockerfile reads. The lock's inputs must have been fetched."""
     wheels = [
         built_wheel(b.archive.name, compilation(spec, b), session) for b in recipe.lock.builds
     ]
     write_context(
-        recipe, session.store, folder, {f"wheels/built/{file}": at for file, at in wheels}
+        recipe, session.store, folder, {f"wheels/built/{file}": at for file, at in wheels}, kept
     )
 
 
@@ -86,16 +94,3 @@ def _layer_cache(spec: ImageSpec, session: Session) -> Reference | None:
     if not session.cache or session.offline:
         return None
     return session.cache.with_tag(f"layers-{spec.platform.split('/')[1]}-{spec.tag}"[:128])
-
-
-@contextmanager
-def _context_folder(spec: ImageSpec, session: Session) -> Iterator[Path]:
-    """In the cache, for hard links, and at a steady path, so that BuildKit is sent only changes."""
-    folder = session.store.root / "contexts" / hash_value(spec.tag)[:16]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        shutil.rmtree(folder, ignore_errors=True)  # a killed run's
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)

@@ -3,34 +3,81 @@
 import os
 import shutil
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from imgforge.cache.store import Store
+from imgforge.cache.store import Blob, Store
 from imgforge.model.errors import InputError
+from imgforge.model.lock import Artifact
+from imgforge.render.kept import Kept, stamp
+from imgforge.render.packages import LARGE_WHEEL
 from imgforge.render.recipe import Copied, Recipe
 from imgforge.render.unpack import unpack_debs
 
+_UV, _UNPACKED = "tools/uv", "unpacked.tar"
+
 
 def write_context(
-    recipe: Recipe, store: Store, folder: Path, built: Mapping[str, Path] | None = None
+    recipe: Recipe,
+    store: Store,
+    folder: Path,
+    built: Mapping[str, Path] | None = None,
+    kept: Kept | None = None,
 ) -> None:
-    """Every locked file is hashed again on its way in. `built` holds the compiled wheels."""
+    """Every locked file is hashed on its way in. `built` holds the compiled wheels."""
+    installer, debs = recipe.lock.python.installer, recipe.lock.apt.steps.get("base")
+    if kept:
+        kept.clear({*recipe.locked, *([_UV] if installer else []), *([_UNPACKED] if debs else [])})
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "Dockerfile").write_text(recipe.dockerfile, encoding="utf-8")
     with ThreadPoolExecutor(4) as pool:
-        sources = pool.map(lambda a: store.verified(a.sha256, a.file), recipe.locked.values())
-        for name, source in zip(recipe.locked, sources, strict=True):
-            _link(source, folder / name)
+        list(pool.map(lambda item: _place(*item, store, folder, kept), recipe.locked.items()))
     for name, source in (built or {}).items():
         _link(source, folder / name)
     for name, item in recipe.copied.items():
         _copy(item, folder / name)
-    if installer := recipe.lock.python.installer:
-        _extract_uv(store.verified(installer.sha256, installer.file), folder / "tools" / "uv")
-    if debs := recipe.lock.apt.steps.get("base"):
-        unpack_debs([store.path(deb.sha256) for deb in debs], folder / "unpacked.tar")
+    if installer:
+        wheel = store.verified(installer.sha256, installer.file)
+        _derive(_UV, [wheel], lambda target: _extract_uv(wheel, target), folder, kept)
+    if debs:
+        files = [store.path(deb.sha256) for deb in debs]
+        _derive(_UNPACKED, files, lambda target: unpack_debs(files, target), folder, kept)
+
+
+def _place(name: str, file: Artifact, store: Store, folder: Path, kept: Kept | None) -> None:
+    """A large wheel that nothing has touched since it was hashed here stays as it is."""
+    source, target = store.path(file.sha256), folder / name
+    if not (kept and name.endswith(".whl") and file.size >= LARGE_WHEEL and source.is_file()):
+        target.unlink(missing_ok=True)
+        _link(store.verified(file.sha256, file.file), target)
+        return
+    state = [file.sha256, stamp(source), stamp(target)]
+    if not kept.holds(name, state):
+        target.unlink(missing_ok=True)
+        _link(source, target)
+        # After the link, which moves the change time; before the hash, so that no write is missed.
+        state = [file.sha256, stamp(source), stamp(target)]
+        store.verified(file.sha256, file.file)
+    kept.keep(name, state)
+
+
+def _derive(
+    name: str, sources: list[Path], make: Callable[[Path], None], folder: Path, kept: Kept | None
+) -> None:
+    """Hashing such a file takes far less time than making it and sending it again."""
+    target = folder / name
+
+    def state() -> object:
+        return [[source.name for source in sources], stamp(target), Blob.of(target).sha256]
+
+    if not (kept and target.is_file() and kept.holds(name, found := state())):
+        target.unlink(missing_ok=True)
+        target.parent.mkdir(exist_ok=True)
+        make(target)
+        found = state() if kept else None
+    if kept:
+        kept.keep(name, found)
 
 
 def _link(source: Path, target: Path) -> None:
