@@ -48,8 +48,8 @@ images:
         subject: deepspeed
         reason: only the offload ops are prebuilt; the fused GPU optimizers need an nvcc, which is not here
 
-  # Current releases, for a new project. There is no yolox, as mmdet has not kept up with them, and
-  # no offload, as this DeepSpeed's async_io does not load when it is built with no GPU.
+  # Current releases, for a new project. mmdet and the model code of ChatGLM3 and Baichuan2 have not
+  # kept up with them, and this DeepSpeed's async_io does not load when it is built with no GPU.
   debian13-torch2.14:
     base: {bootstrap: debian13}
     platform: native
@@ -58,8 +58,7 @@ images:
     apt: [g++, python3-dev] # torch.compile and Triton compile at run time
     pip: [torch==2.14.1, torchvision==0.29.1, transformers==5.27.1, diffusers==0.43.0,
           peft==0.22.0, accelerate==1.16.0, deepspeed==0.20.3]
-    workloads: [llama, mixtral, baichuan2, chatglm3, bert, vit, diffusion, collectives, resume,
-                tools]
+    workloads: [llama, mixtral, bert, vit, diffusion, collectives, resume, tools]
 
   # Tencent Cloud's fabric layer for HCCPNV6.
   .hccpnv6-fabric:

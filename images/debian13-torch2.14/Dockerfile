@@ -159,9 +159,6 @@ RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs
       causal-lm /workspace/Megatron-LM \
       llama /workspace/Megatron-LM \
       mixtral /workspace/Megatron-LM \
-      finetune /workspace/common \
-      baichuan2 /workspace/Baichuan2/fine-tune \
-      chatglm3 /workspace/ChatGLM3/finetune_demo \
       bert /workspace/bert \
       vit /workspace/classification \
       diffusion /workspace/diffusers \

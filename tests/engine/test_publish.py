@@ -126,6 +126,7 @@ def on_gpus(report, status):
 
 def test_promotion_follows_the_reports_that_stand(put, staging, repository):
     manifest, report = put()
+    staging.claim("train", FINGERPRINT, manifest)
     staging.move("train", manifest)
     source, target = staging.home.with_tag("train"), Reference.parse(f"{repository}-live")
     gpu = Demands(["gpu.matmul"])
@@ -142,9 +143,11 @@ def test_promotion_follows_the_reports_that_stand(put, staging, repository):
     staging.add_report(manifest, on_gpus(report, "fail"))
     staging.add_report(manifest, replace(report, basis="tomorrow"))
     refused(Demands(), "gpu.matmul: on an H20")
+    assert not staging.find("train", FINGERPRINT).verdict("tomorrow", None).passed
     staging.add_report(manifest, on_gpus(report, "pass"), "image")
     refused(Demands(), "gpu.matmul: on an H20")
 
+    staging.add_report(manifest, replace(report, checks=(replace(PASSED, status="fail"),)))
     staging.add_report(manifest, on_gpus(report, "pass"))
     assert promote(source, target, gpu) == target.with_digest(manifest.digest)
     for tag in ("train", "train-aaaaaaaaaaaa"):

@@ -9,7 +9,7 @@ import squad
 import tiny
 import torch
 import torch.distributed as dist
-from demo import loop, ranks, results
+from demo import engines, loop, ranks, results
 from transformers import AutoTokenizer, BertForQuestionAnswering
 
 EPOCHS = 2
@@ -119,6 +119,7 @@ def fine_tune(arguments, device):
 
 def main():
     arguments = parse_arguments()
+    engines.refuse_sharded_weights(arguments)
     device = ranks.join(arguments.device)
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder:

@@ -10,7 +10,7 @@ import pyarrow.parquet
 import tiny
 import torch
 import torch.distributed as dist
-from demo import loop, ranks
+from demo import engines, loop, ranks
 from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
 from PIL import Image, ImageOps
 from transformers import CLIPTextModel, CLIPTokenizer
@@ -109,6 +109,7 @@ def fine_tune(arguments, device):
 
 def main():
     arguments = parse_arguments()
+    engines.refuse_sharded_weights(arguments)
     device = ranks.join(arguments.device)
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,7 +11,7 @@ class Stopwatch:
     """Stages that run side by side each count in full."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self.totals: dict[str, float] = Counter()
+        self.totals: dict[str, float] = defaultdict(float)
         self._clock, self._began = clock, clock()
         self._guard, self._inner = threading.Lock(), threading.local()
 

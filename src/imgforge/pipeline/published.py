@@ -36,7 +36,8 @@ def look_up(
         plan = recipe(spec, lock)
     held = repository.find(spec.tag, plan.fingerprint)
     expected = inherit(project, spec, plan.lock, expectation(spec, plan.lock))
-    return Found(plan, held, held.verdict(basis(expected)) if held else None)
+    cluster = spec.cluster.name if spec.cluster else None
+    return Found(plan, held, held.verdict(basis(expected), cluster) if held else None)
 
 
 def state(project: Project, spec: ImageSpec, repository: str) -> State:

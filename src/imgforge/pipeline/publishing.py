@@ -65,6 +65,13 @@ class Publisher:
             raise
         repository = self._repository
         held = repository.find(spec.tag, plan.fingerprint)
+        if held and (last := held.verdict(report.basis, report.cluster)) and not last.passed:
+            gpus = " --gpus" if last.used_gpus else ""
+            raise ImageError(
+                f"{spec.tag} was not pushed",
+                cause=f"{held.pinned}, built from the same inputs, has a report that failed",
+                fix=f"`imgforge inspect` shows it, and `build --push{gpus}` verifies it again",
+            )
         if held and held.manifest.config == report.image:
             self._say(f"{spec.tag}: the registry holds this image")
             repository.add_report(held.manifest, report)

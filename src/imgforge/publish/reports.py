@@ -26,10 +26,13 @@ class Attached:
     created: str
     name: Reference  # of the attachment itself
 
-    @property
-    def scope(self) -> tuple[object, ...]:
-        """A later run without GPUs, or for another cluster, does not undo this one."""
-        return self.report.cluster, self.report.used_gpus, self.origin
+    def covers(self, other: "Attached") -> bool:
+        """Whether this run checked all that the other did."""
+        return (
+            self.report.cluster == other.report.cluster
+            and self.report.used_gpus >= other.report.used_gpus
+            and self.origin in ("matrix", other.origin)
+        )
 
 
 def attached_reports(registry: Registry, pinned: Reference, manifest: Manifest) -> list[Attached]:
@@ -48,11 +51,12 @@ def attached_reports(registry: Registry, pinned: Reference, manifest: Manifest) 
 
 
 def standing(reports: Iterable[Attached]) -> list[Attached]:
-    """The first of each scope."""
-    newest: dict[object, Attached] = {}
+    """Those that no newer one covers. `reports` are newest first."""
+    kept: list[Attached] = []
     for each in reports:
-        newest.setdefault(each.scope, each)
-    return list(newest.values())
+        if not any(newer.covers(each) for newer in kept):
+            kept.append(each)
+    return kept
 
 
 def attach_report(

@@ -35,8 +35,11 @@ class Held:
     def platform(self) -> str:
         return f"{self.config.get('os')}/{self.config.get('architecture')}"
 
-    def verdict(self, basis: str) -> Report | None:
-        """What these checks found: a failure that stands comes first, then a run with GPUs."""
+    def verdict(self, basis: str, cluster: str | None) -> Report | None:
+        """What these checks found. A failure on GPUs comes first, by whichever checks."""
+        for report in (each.report for each in standing(self.reports)):
+            if report.used_gpus and not report.passed and report.cluster == cluster:
+                return report
         found = standing(each for each in self.reports if each.report.basis == basis)
         reports = [each.report for each in found]
         return min(reports, key=lambda r: (r.passed, not r.used_gpus), default=None)

@@ -71,7 +71,7 @@ def verify_signature(subject: Reference, key: str, *, public_log: bool = False) 
         raise ImageError(
             f"{_by_digest(subject)} has no signature by {redact(key)}",
             cause=objection,
-            fix="publish it with --sign, or check that this is the signer's public key",
+            fix="check that this is the signer's public key; --sign signs only what it uploads",
         )
 
 

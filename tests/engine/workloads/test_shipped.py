@@ -7,14 +7,17 @@ from imgforge.model.expectation import Expectation
 from imgforge.pipeline.verify import verify_image
 from tests.project import ROOT
 
-BOTH = "llama mixtral baichuan2 chatglm3 bert vit diffusion collectives resume"
+BOTH = "llama mixtral bert vit diffusion collectives resume"
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(7200)
 @pytest.mark.parametrize(
     ("tag", "names"),
-    [("debian12-torch2.3-demos", f"{BOTH} yolox offload"), ("debian13-torch2.14", BOTH)],
+    [
+        ("debian12-torch2.3-demos", f"{BOTH} baichuan2 chatglm3 yolox offload"),
+        ("debian13-torch2.14", BOTH),
+    ],
 )
 def test_its_workloads_pass(engine, shipped_image, tag, names):
     [spec] = select(load(ROOT / "matrix.yaml", engine.platform), [tag])

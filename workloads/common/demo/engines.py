@@ -84,6 +84,7 @@ class DeepSpeedEngine:
 
         config = deepspeed_config(arguments.deepspeed, arguments.batch_size, passes)
         config["optimizer"]["params"]["lr"] = arguments.learning_rate
+        _refuse_the_unsavable(config, arguments, deepspeed.__version__)
         self.module = model
         # Taken now, since ZeRO-3 empties the parameters.
         self.shapes = {name: list(p.shape) for name, p in _trained(model).items()}
@@ -146,6 +147,23 @@ class DeepSpeedEngine:
                 if dist.get_rank() == 0:
                     found[name] = p.detach().to("cpu", copy=True)
         return found
+
+
+def _refuse_the_unsavable(config, arguments, version):
+    offload = config.get("zero_optimization", {}).get("offload_optimizer", {})
+    saving = arguments.checkpoints and dist.get_world_size() > 1
+    if saving and offload.get("device") == "nvme" and version.startswith("0.13."):
+        raise SystemExit(
+            f"DeepSpeed {version} cannot save a checkpoint of NVMe offload from several ranks\n"
+            "  fix: offload to CPU memory, or run without --checkpoints"
+        )
+
+
+def refuse_sharded_weights(arguments):
+    """For a program that saves or scores its model as it is, which ZeRO-3 leaves empty."""
+    config = deepspeed_config(arguments.deepspeed, 1, 1) if arguments.deepspeed else {}
+    if config.get("zero_optimization", {}).get("stage") == 3:
+        raise SystemExit("this model fits one GPU, and is not trained under ZeRO-3; use stage 2")
 
 
 def deepspeed_config(path, batch_size, passes):

@@ -2,9 +2,12 @@
 
 import os
 import sys
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
+
+PATIENCE = timedelta(hours=1)  # ranks wait while a checkpoint of many gigabytes is written
 
 
 def join(kind):
@@ -23,7 +26,7 @@ def join(kind):
         torch.cuda.set_device(device)
     elif os.environ["WORLD_SIZE"] == os.environ.get("LOCAL_WORLD_SIZE"):
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"  # the cluster's interface may not exist here
-    dist.init_process_group("nccl" if kind == "cuda" else "gloo")
+    dist.init_process_group("nccl" if kind == "cuda" else "gloo", timeout=PATIENCE)
     return device
 
 

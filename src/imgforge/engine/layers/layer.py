@@ -14,6 +14,7 @@ from imgforge.model.errors import ServiceError
 
 CHUNK = 1 << 19
 _MAGIC = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_DAMAGE: tuple[Any, ...]
 _DAMAGE = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zstandard.ZstdError)
 
 
