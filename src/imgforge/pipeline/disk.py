@@ -59,7 +59,7 @@ def require_room(recipe: Recipe, session: Session) -> None:
         where = " and ".join(f"{name} ({places[name]})" for name in names)
         if (needed := sum(least[name] for name in names)) > free:
             raise ServiceError(
-                f"the build needs at least {decimal(needed)}, and the disk has {decimal(free)} free",
+                f"the build needs at least {decimal(needed)}, and {decimal(free)} is free",
                 cause="\n".join(f"{n} needs {decimal(least[n])} in {places[n]}" for n in names),
                 fix="run `imgforge prune`, or move IMGFORGE_CACHE or the engine's data to a larger "
                 f"disk; {SWITCH}=1 skips this check",

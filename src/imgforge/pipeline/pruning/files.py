@@ -1,0 +1,91 @@
+"""What can go from the cache, and from a project's .imgforge/."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from packaging.utils import canonicalize_name
+
+from imgforge.cache.store import Store
+from imgforge.model.hashing import hash_value
+from imgforge.pipeline.project import Project
+from imgforge.pipeline.pruning.item import GRACE, Item, file_item
+from imgforge.pipeline.pruning.needs import Needs
+from imgforge.scan.image import scanner_version
+
+# IMGFORGE_CACHE may name a folder that holds other things, so only imgforge's own names count.
+_HASH = r"[0-9a-f]{64}"
+_LOG = r".+-[0-9a-f]{12}\.log"
+_CONTEXT = r"[0-9a-f]{16}|builder-\d+"
+_UNFINISHED = r"(?!.*\.lock$)([0-9a-f]{32,64}(\..+)?|rebuild-\w+)"
+
+
+def in_cache(store: Store, needs: Needs, now: float) -> Iterator[Item]:
+    root, needed = store.root, set(needs.files)
+    compiled = set()
+    for record in _named(root / "wheels", rf"{_HASH}\.json"):
+        with suppress(OSError, ValueError, TypeError):
+            file, sha256 = map(str, json.loads(record.read_bytes()))
+            name = canonicalize_name(file.partition("-")[0])
+            if record.stem in needs.wheel_keys or name in needs.wheel_names:
+                needed.add(sha256)
+            else:
+                compiled.add(sha256)
+                yield file_item("compiled wheels", record)
+    for path in _named(root / "sha256", _HASH):
+        if path.name not in needed:
+            yield file_item("compiled wheels" if path.name in compiled else "downloads", path)
+    for path in _named(root / "partial", _UNFINISHED):
+        resumable = path.name[:64] in needed and path.suffix != ".damaged"
+        if not resumable and _is_old(path, now):
+            yield file_item("unfinished files", path)
+    for path in _named(root / "contexts", _CONTEXT):
+        with suppress(Timeout), FileLock(path.with_suffix(".lock"), timeout=0):
+            yield file_item("contexts", path)
+    yield from (file_item("logs", log) for log in _named(root / "logs", _LOG) if _is_old(log, now))
+
+
+def about_layers(store: Store, held: Collection[str]) -> Iterator[Item]:
+    """Scans and copies of the layers that no image in the engine has."""
+    names = {hash_value(diff_id) for diff_id in held}
+    for folder in _named(store.root / "scans", r"[0-9a-f]{16}"):
+        if folder.name != scanner_version():
+            yield file_item("scans", folder)
+        else:
+            yield from (file_item("scans", p) for p in _named(folder, _HASH) if p.name not in names)
+    for path in _named(store.root / "layers" / "tars", _HASH):
+        if path.name not in names:
+            yield file_item("kept layers", path)
+
+
+def in_state(project: Project, others: Collection[str]) -> Iterator[Item]:
+    """`others` are the tags, besides the matrix's, whose state stays."""
+    root = project.matrix.path.parent / ".imgforge"
+    if root.is_symlink():
+        return
+    specs = {spec.tag: spec for spec in project.matrix.images}
+    for path in (*_named(root / "logs", r".+\.log"), *_named(root / "reports", r".+\.json")):
+        if path.stem not in specs and path.stem not in others:
+            yield file_item("state", path)
+    for folder in _named(root / "images", ".+"):
+        if folder.name in specs:
+            current = project.private_folder(specs[folder.name]).name
+            yield from (file_item("state", p) for p in _named(folder, ".+") if p.name != current)
+        elif folder.name not in others:
+            yield file_item("state", folder)
+
+
+def _named(folder: Path, pattern: str) -> list[Path]:
+    """Nothing behind a link, which a checkout could point anywhere."""
+    if folder.is_symlink() or not folder.is_dir():
+        return []
+    return sorted(path for path in folder.iterdir() if re.fullmatch(pattern, path.name))
+
+
+def _is_old(path: Path, now: float) -> bool:
+    with suppress(FileNotFoundError):
+        return now - path.lstat().st_mtime > GRACE
+    return False
