@@ -1,5 +1,6 @@
 """The command line. Each command is one module, imported only when it runs."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -27,6 +28,7 @@ COMMANDS = {
     "diff": "Compare two locks or images.",
     "rebuild": "Build a published image again from its recipe.",
     "export": "Write an OCI archive, an enroot .sqsh or an Apptainer .sif.",
+    "prune": "Remove the images and cached files that no lock needs.",
 }
 INTERRUPTED = 130
 
@@ -69,6 +71,8 @@ def imgforge(context: click.Context, file: Path) -> None:
 def main() -> NoReturn:
     # CI systems cancel a job with SIGTERM. Treated as Ctrl-C, it lets containers be removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Imports and a large matrix make many objects and no garbage. The default of 700 suits neither.
+    gc.set_threshold(50_000)
     try:
         sys.exit(imgforge.main(prog_name="imgforge", standalone_mode=False))
     except click.ClickException as error:

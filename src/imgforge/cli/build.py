@@ -1,4 +1,4 @@
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +29,17 @@ from imgforge.report import json_format
 @options.repository
 @options.no_move
 @options.sign
+@options.compression
 @options.builder
 @options.cache
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="Work on this many images at once.  [default: 1]",
+)
 @click.option("--keep-going", is_flag=True, help="Go on after an image fails; push the others.")
 @click.option(
     "--relock-missing",
@@ -54,8 +63,10 @@ def command(
     repository: str | None,
     no_move: bool,
     sign: str | None,
+    compression: str,
     builder: str | None,
     cache: Reference | None,
+    jobs: int,
     keep_going: bool,
     relock_missing: bool,
     gpus: bool | None,
@@ -78,6 +89,8 @@ def command(
         raise click.UsageError("--cache needs the network")
     if (sign or no_move) and not push:
         raise click.UsageError("--sign and --no-move go with --push")
+    if compression != "gzip" and not push:
+        raise click.UsageError("--compression goes with --push")
     if bundle:
         from imgforge.pipeline.bundle.reading import take_in  # slow to import
 
@@ -85,12 +98,14 @@ def command(
         tags = tags or bundled
     runner, specs = running.start(file, tags, offline=offline, gpus=gpus)
     runner.session.builder, runner.session.cache = builder, cache
-    batch = Batch(runner, specs, keep_going)
-    with running.publisher(runner, repository, sign) if push else nullcontext() as publisher:
+    batch = Batch(runner, specs, keep_going, jobs)
+    publishing = running.publisher(runner, repository, sign, compression) if push else nullcontext()
+    with publishing as publisher:
         try:
-            for outcome in batch.build(Policy(locked, relock_missing), publisher):
-                if outcome.report and not as_json:
-                    running.show(outcome.report)
+            with closing(batch.build(Policy(locked, relock_missing), publisher)) as finished:
+                for outcome in finished:
+                    if outcome.report and not as_json:
+                        running.show(outcome.report)
             published = batch.publish(publisher, move=not no_move) if publisher else []
         finally:
             outcomes = list(batch.outcomes.values())

@@ -27,6 +27,13 @@ sign = click.option(
 no_move = click.option(
     "--no-move", is_flag=True, help="Publish under the write-once tags, and move no other."
 )
+compression = click.option(
+    "--compression",
+    type=click.Choice(["gzip", "zstd"]),
+    default="gzip",
+    show_default=True,
+    help="How to compress the layers that are uploaded. Enroot and old runtimes need gzip.",
+)
 gpus = click.option(
     "--gpus/--no-gpus",
     default=None,

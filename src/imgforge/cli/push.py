@@ -11,6 +11,7 @@ from imgforge.pipeline.batch import Batch
 @options.repository
 @options.sign
 @options.no_move
+@options.compression
 @options.as_json
 @click.pass_obj
 def command(
@@ -19,12 +20,13 @@ def command(
     repository: str | None,
     sign: str | None,
     no_move: bool,
+    compression: str,
     as_json: bool,
 ) -> int:
     """Publish the images that passed, and print the repository@digest to pin."""
     runner, specs = running.start(file, tags)
     batch = Batch(runner, specs)
-    with running.publisher(runner, repository, sign) as publisher:
+    with running.publisher(runner, repository, sign, compression) as publisher:
         published = batch.publish(publisher, move=not no_move)
     if as_json:
         options.print_json([{"tag": each.tag, "pushed": each.pushed} for each in published])

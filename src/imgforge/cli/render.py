@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
@@ -6,6 +7,8 @@ import click
 from imgforge.cli import options
 from imgforge.pipeline.project import Project, write_if_changed
 from imgforge.pipeline.rendering import dockerfile, drift
+
+WRITERS = 8  # each write waits for the disk
 
 
 @click.command("render")
@@ -28,9 +31,10 @@ def command(file: Path, tags: tuple[str, ...], check: bool, as_json: bool) -> in
             rows.append({"path": os.path.relpath(path), "problem": problem})
             lines.append(f"{os.path.relpath(path)} {problem}")
     else:
-        for spec in specs:
-            path, text, pinned = dockerfile(project, spec)
-            changed = write_if_changed(path, text)
+        rendered = [dockerfile(project, spec) for spec in specs]
+        with ThreadPoolExecutor(WRITERS) as pool:
+            written = list(pool.map(lambda each: write_if_changed(*each[:2]), rendered))
+        for spec, (path, _, pinned), changed in zip(specs, rendered, written, strict=True):
             name = os.path.relpath(path)
             rows.append({"tag": spec.tag, "path": name, "pinned": pinned, "changed": changed})
             lines.append(name if pinned else f"{name} (unpinned)")

@@ -20,6 +20,7 @@ from imgforge.model.report import Report
 from imgforge.model.spec import ImageSpec, Matrix
 from imgforge.pipeline.project import Project
 from imgforge.pipeline.runner import Runner
+from imgforge.pipeline.tenants import move_in
 from imgforge.publish import parse_repository
 from imgforge.report import junit as junit_format
 from imgforge.report import terminal
@@ -37,6 +38,7 @@ def start(
     if any(spec.native and spec.platform != session.engine.platform for spec in specs):
         matrix = load(file, session.engine.platform)
         specs = select(matrix, patterns)
+    move_in(matrix, session.store)
     return Runner(Project(matrix), session, gpus), specs
 
 
@@ -52,7 +54,9 @@ def destination(matrix: Matrix, option: str | None) -> str:
 
 
 @contextmanager
-def publisher(runner: Runner, option: str | None, key: str | None) -> Iterator["Publisher"]:
+def publisher(
+    runner: Runner, option: str | None, key: str | None, compression: str = "gzip"
+) -> Iterator["Publisher"]:
     from imgforge.pipeline.publishing import Publisher  # slow to import
     from imgforge.publish.repository import Repository
     from imgforge.publish.signing import check_signer
@@ -68,7 +72,8 @@ def publisher(runner: Runner, option: str | None, key: str | None) -> Iterator["
     if key:
         check_signer(key)
     with Registry(home.host) as registry:
-        yield Publisher(runner, Repository(registry, home, key, runner.session.progress))
+        repository = Repository(registry, home, key, runner.session.progress)
+        yield Publisher(runner, repository, compression)
 
 
 def show(report: Report) -> None:

@@ -16,6 +16,7 @@ import urllib3
 from docker.utils.utils import kwargs_from_env
 
 from imgforge.engine.discovery import find_host
+from imgforge.engine.halting import HaltableClient
 from imgforge.engine.streams import reader
 from imgforge.model.errors import ServiceError
 from imgforge.model.progress import SILENT, Progress
@@ -49,6 +50,14 @@ class ImageInfo:
     names: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Listed:
+    """The little that a listing tells of an image."""
+
+    id: str
+    labels: Mapping[str, str]
+
+
 @contextmanager
 def engine_errors(doing: str) -> Iterator[None]:
     """Turns whatever the SDK raises into an error that says what was being done."""
@@ -72,7 +81,7 @@ class Engine:
         try:
             host = find_host()
             settings = kwargs_from_env({**os.environ, "DOCKER_HOST": host or ""})
-            api = docker.APIClient(timeout=CONNECT_TIMEOUT, use_ssh_client=True, **settings)
+            api = HaltableClient(timeout=CONNECT_TIMEOUT, use_ssh_client=True, **settings)
         except _FAILURES as error:
             raise ServiceError(
                 "no container engine answers",
@@ -130,13 +139,23 @@ class Engine:
             names=tuple(data.get("RepoTags") or ()),
         )
 
+    def listing(self, repository: str) -> dict[str, Listed]:
+        """Its local images by name, in one request."""
+        with engine_errors(f"list {repository}"):
+            images = self.api.images(repository)
+        return {
+            name: Listed(image["Id"], image.get("Labels") or {})
+            for image in images
+            for name in image.get("RepoTags") or ()
+        }
+
     def history(self, image: str) -> list[str]:
         """The recorded command of each step, oldest first."""
         with engine_errors(f"give the history of {image}"):
             steps = self.api.history(image)  # type: ignore[no-untyped-call]
         return [f"{step['CreatedBy']} {step['Comment']}" for step in reversed(steps)]
 
-    def config_digest(self, image: ImageInfo) -> str:
+    def config_digest(self, image: ImageInfo | Listed) -> str:
         """Docker's classic store names an image by this; containerd's names it by a manifest."""
         if "io.containerd.snapshotter" not in str(self._info.get("DriverStatus")):
             return image.id

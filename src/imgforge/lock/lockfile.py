@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,10 +40,20 @@ def _format(value: object, indent: str) -> str:
 
 
 def read(path: Path) -> Lock | None:
+    """Always reads the file. Equal contents are parsed once, and give the same object."""
     try:
-        return loads(path.read_bytes(), str(path))
+        text = path.read_bytes()
     except FileNotFoundError:
         return None
+    slot = _slot(text)
+    if not slot:
+        slot.append(loads(text, str(path)))
+    return slot[0]
+
+
+@lru_cache(maxsize=128)
+def _slot(_text: bytes) -> list[Lock]:
+    return []
 
 
 def loads(text: str | bytes, origin: str) -> Lock:

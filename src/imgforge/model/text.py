@@ -9,6 +9,8 @@ _UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp", "Cn")
 
 def printable(text: str) -> str:
     """One line, with no escape sequences, control codes or changes of direction."""
+    if text.isprintable():
+        return text
     text = re.sub(r"[\t\n\r]", " ", _ESCAPES.sub("", text))
     return "".join(c for c in text if unicodedata.category(c) not in _UNPRINTABLE)
 

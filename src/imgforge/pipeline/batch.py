@@ -1,6 +1,7 @@
 """Several images in one run: all are verified, then all are uploaded, and then the tags move."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,9 @@ from imgforge.model.errors import ImageError, ImgforgeError
 from imgforge.model.outcome import Outcome
 from imgforge.model.spec import ImageSpec
 from imgforge.pipeline.lineage import with_parents
+from imgforge.pipeline.project import local_name
 from imgforge.pipeline.runner import Policy, Runner
+from imgforge.pipeline.scheduling import SharedProgress, side_by_side
 
 if TYPE_CHECKING:
     from imgforge.pipeline.publishing import Publisher
@@ -21,10 +24,14 @@ class Batch:
     runner: Runner
     specs: Sequence[ImageSpec]
     keep_going: bool = False
+    jobs: int = 1
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     exit_code: int = 0
+    _failed: bool = False  # known at once, where `exit_code` waits for the earlier images
 
-    def build(self, policy: Policy, publisher: "Publisher | None") -> Iterator[Outcome]:
+    def build(
+        self, policy: Policy, publisher: "Publisher | None"
+    ) -> Generator[Outcome, None, None]:
         def step(spec: ImageSpec) -> Outcome:
             if spec.base.kind == "image" and not self.outcomes[spec.base.name].passed:
                 raise ImageError(f"{spec.tag} was not built: its base, {spec.base.name}, failed")
@@ -32,16 +39,17 @@ class Batch:
                 return publisher.obtain(spec, policy)
             return Outcome(spec.tag, self.runner.build(spec, policy))
 
-        for spec in with_parents(self.runner.project.matrix, self.specs):
-            if not self._stopped:
-                yield self._attempt(spec, step)
+        specs = with_parents(self.runner.project.matrix, self.specs)
+        if len(specs) > 1 and not publisher:
+            self.runner.expect_many()
+        parents = {s.tag: [s.base.name] if s.base.kind == "image" else [] for s in specs}
+        return self._each(specs, step, parents)
 
     def publish(self, publisher: "Publisher", *, move: bool = True) -> list[Outcome]:
         """Returns those that can now be pinned. An image with no outcome yet meets the gate."""
-        for spec in self.specs:
-            failed = spec.tag in self.outcomes and not self.outcomes[spec.tag].passed
-            if not (self._stopped or failed or publisher.is_staged(spec)):
-                self._attempt(spec, publisher.stage)
+        failed = {tag for tag, outcome in self.outcomes.items() if not outcome.passed}
+        due = [s for s in self.specs if not (s.tag in failed or publisher.is_staged(s))]
+        list(self._each(due, publisher.stage, self._sharing(due) if self.jobs > 1 else {}))
         ready = [] if self._stopped else [s for s in self.specs if publisher.is_staged(s)]
         if not ready:
             self.runner.session.progress.say("no tag was moved")
@@ -51,9 +59,51 @@ class Batch:
 
     @property
     def _stopped(self) -> bool:
-        return bool(self.exit_code) and not self.keep_going
+        return self._failed and not self.keep_going
 
-    def _attempt(self, spec: ImageSpec, step: Callable[[ImageSpec], Outcome]) -> Outcome:
+    def _sharing(self, specs: Sequence[ImageSpec]) -> dict[str, set[str]]:
+        """An upload waits for the first image with each of its layers, so none is sent twice."""
+        first: dict[str, str] = {}
+        after = {}
+        for spec in specs:
+            with suppress(ImgforgeError):  # the upload reports it
+                image = self.runner.session.engine.inspect(local_name(spec))
+                layers = image.layers if image else ()
+                after[spec.tag] = {first.setdefault(each, spec.tag) for each in layers} - {spec.tag}
+        return after
+
+    def _each(
+        self,
+        specs: Sequence[ImageSpec],
+        step: Callable[[ImageSpec], Outcome],
+        after: Mapping[str, Collection[str]],
+    ) -> Generator[Outcome, None, None]:
+        session, by_tag = self.runner.session, {spec.tag: spec for spec in specs}
+        progress = session.progress
+        if self.jobs > 1 and len(specs) > 1:
+            session.progress = shared = SharedProgress(progress)
+            attempts = side_by_side(
+                {tag: after.get(tag, ()) for tag in by_tag},
+                lambda tag: self._attempt(by_tag[tag], step),
+                self.jobs,
+                lambda: self._stopped,
+                shared,
+            )
+        else:  # in this thread, which Ctrl-C reaches
+            attempts = (self._attempt(spec, step) for spec in specs if not self._stopped)
+        try:
+            with closing(attempts):
+                for outcome, code in attempts:
+                    self.exit_code = self.exit_code or code
+                    yield outcome
+        finally:
+            session.progress = progress
+            tags = (spec.tag for spec in self.runner.project.matrix.images)
+            self.outcomes = {tag: self.outcomes[tag] for tag in tags if tag in self.outcomes}
+
+    def _attempt(
+        self, spec: ImageSpec, step: Callable[[ImageSpec], Outcome]
+    ) -> tuple[Outcome, int]:
         try:
             outcome = step(spec)
             code = 0 if outcome.passed else ImageError.exit_code
@@ -62,5 +112,6 @@ class Batch:
             outcome = replace(self.outcomes.get(spec.tag, Outcome(spec.tag)), error=str(error))
             code = error.exit_code
         self.outcomes[spec.tag] = outcome
-        self.exit_code = self.exit_code or code
-        return outcome
+        if code:
+            self._failed = True
+        return outcome, code

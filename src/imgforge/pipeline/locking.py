@@ -1,13 +1,13 @@
 """Keeps the locks of a project up to date."""
 
+import threading
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from imgforge.lock import lockfile
 from imgforge.lock.changes import Change, changes
 from imgforge.lock.inputs import input_hashes, stale_parts
-from imgforge.lock.resolve import resolve
-from imgforge.lock.session import Session
 from imgforge.lock.upgrade import Upgrade
 from imgforge.model.errors import InputError
 from imgforge.model.hashing import hash_value
@@ -15,6 +15,9 @@ from imgforge.model.lock import Lock
 from imgforge.model.spec import ImageSpec
 from imgforge.pipeline.lineage import parent_lock
 from imgforge.pipeline.project import LOCK, Project, write_if_changed
+
+if TYPE_CHECKING:
+    from imgforge.lock.session import Session
 
 KEEP_ALL = Upgrade()
 
@@ -63,8 +66,9 @@ class Locker:
     """Cells with equal inputs and an equal starting point share one resolution."""
 
     project: Project
-    session: Session
+    session: "Session"
     _resolved: dict[str, Lock] = field(default_factory=dict)
+    _turns: dict[str, threading.Lock] = field(default_factory=dict)
 
     def update(
         self, spec: ImageSpec, folder: Path, upgrade: Upgrade = KEEP_ALL, start: Lock | None = None
@@ -78,8 +82,11 @@ class Locker:
             return Locked(require_lock(project, spec, "locking needs the network"))
         old = start or own or project.read_lock(project.shared_folder(spec))
         key = hash_value([input_hashes(spec), old and lockfile.dumps(old), repr(upgrade)])
-        if key not in self._resolved:
-            self._resolved[key] = resolve(spec, old, upgrade, self.session)
+        with self._turns.setdefault(key, threading.Lock()):
+            if key not in self._resolved:
+                from imgforge.lock.resolve import resolve  # slow to import
+
+                self._resolved[key] = resolve(spec, old, upgrade, self.session)
         lock = self._resolved[key]
         write_if_changed(folder / LOCK, lockfile.dumps(lock))
         comparable = old and old.platform == lock.platform

@@ -11,13 +11,13 @@ from imgforge.model.hashing import hash_file
 from imgforge.model.lock import Lock
 from imgforge.model.report import Report
 from imgforge.model.spec import ImageSpec, Matrix
-from imgforge.report import json_format
 
 LOCK, DOCKERFILE = "lock.json", "Dockerfile"
+LOCAL_REPOSITORY = "localhost/imgforge"
 
 
 def local_name(spec: ImageSpec) -> str:
-    return f"localhost/imgforge:{spec.tag}"
+    return f"{LOCAL_REPOSITORY}:{spec.tag}"
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,16 @@ class Project:
 
     def read_report(self, spec: ImageSpec) -> Report | None:
         """One that cannot be read counts as none: the image is then verified again."""
+        from imgforge.report import json_format  # slow to import
+
         try:
             return json_format.parse(json.loads(self._report(spec.tag).read_bytes()))
         except (FileNotFoundError, ValueError, InputError):
             return None
 
     def write_report(self, report: Report) -> None:
+        from imgforge.report import json_format  # slow to import
+
         write_atomically(self._report(report.tag), json.dumps(json_format.dump(report), indent=2))
 
     def _report(self, tag: str) -> Path:

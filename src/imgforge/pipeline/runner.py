@@ -5,21 +5,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from imgforge.checks import basis
-from imgforge.engine.client import ImageInfo
+from imgforge.engine.client import ImageInfo, Listed
 from imgforge.lock.base import held_base
 from imgforge.lock.fetch import DroppedError, fetch_inputs
 from imgforge.lock.session import Session
 from imgforge.lock.upgrade import Upgrade
 from imgforge.model.errors import ImageError
 from imgforge.model.expectation import Expectation
-from imgforge.model.lock import Lock
+from imgforge.model.lock import FINGERPRINT_LABEL, Lock
 from imgforge.model.report import Report
 from imgforge.model.spec import Cluster, ImageSpec
 from imgforge.pipeline.building import build_image, built
 from imgforge.pipeline.expecting import expectation
 from imgforge.pipeline.lineage import inherit, parent_of
 from imgforge.pipeline.locking import KEEP_ALL, Locked, Locker, problem_in, require_lock
-from imgforge.pipeline.project import DOCKERFILE, Project, local_name, write_if_changed
+from imgforge.pipeline.project import (
+    DOCKERFILE,
+    LOCAL_REPOSITORY,
+    Project,
+    local_name,
+    write_if_changed,
+)
 from imgforge.pipeline.verify import use_gpus, verify_image
 from imgforge.publish.gate import admit
 from imgforge.render.recipe import Recipe, recipe
@@ -40,6 +46,12 @@ class Runner:
         self.session = session
         self.locker = Locker(project, session)
         self._private: set[str] = set()  # the tags that were built from a lock for this machine
+        self._use_listing = False
+        self._listing: dict[str, Listed] | None = None
+
+    def expect_many(self) -> None:
+        """One listing then stands for an inspection of each image, until slow work makes it old."""
+        self._use_listing = True
 
     def lock(self, spec: ImageSpec, upgrade: Upgrade = KEEP_ALL, *, locked: bool = False) -> Locked:
         """A child is resolved in a container of its parent, which is built for that."""
@@ -54,7 +66,7 @@ class Runner:
         ):
             self._build_parents(spec)
             upgrade = replace(upgrade, names=upgrade.names | {"base"})
-        return self.locker.update(spec, folder, upgrade)
+        return self._update(spec, folder, upgrade)
 
     def fetch(self, spec: ImageSpec, *, locked: bool = False, build_on: bool = False) -> Lock:
         """A parent is built only if its apt may be needed, or a wheel is to `build_on` it."""
@@ -111,9 +123,30 @@ class Runner:
         image = admit(self.session.engine, report, basis=today, image=local_name(spec))
         return made_from, report, image
 
+    def _update(
+        self, spec: ImageSpec, folder: Path, upgrade: Upgrade, start: Lock | None = None
+    ) -> Locked:
+        with self.session.progress.stage("lock"):
+            result = self.locker.update(spec, folder, upgrade, start)
+        if result.new or result.changes:
+            self._use_listing = False
+        return result
+
+    def _listed(self, spec: ImageSpec, plan: Recipe) -> Listed | None:
+        if not self._use_listing:
+            return None
+        if self._listing is None:
+            self._listing = self.session.engine.listing(LOCAL_REPOSITORY)
+        image = self._listing.get(local_name(spec))
+        return image if image and image.labels.get(FINGERPRINT_LABEL) == plan.fingerprint else None
+
     def _build(self, spec: ImageSpec, lock: Lock, folder: Path) -> str:
         plan = recipe(spec, lock)
         write_if_changed(folder / DOCKERFILE, plan.dockerfile)
+        if listed := self._listed(spec, plan):
+            self.session.progress.say(f"{spec.tag}: the image is up to date")
+            return self.session.engine.config_digest(listed)
+        self._use_listing = False
         return self.session.engine.config_digest(
             build_image(self.project, spec, plan, self.session)
         )
@@ -140,13 +173,14 @@ class Runner:
             except DroppedError:
                 pass
         parts = {"apt", "base"} if spec.base.kind == "image" else {"apt"}
-        lock = self.locker.update(spec, folder, Upgrade(names=frozenset(parts)), shared).lock
+        lock = self._update(spec, folder, Upgrade(names=frozenset(parts)), shared).lock
         return lock, self._build(spec, lock, folder)
 
     def _expectation(self, spec: ImageSpec, lock: Lock) -> Expectation:
         return inherit(self.project, spec, lock, expectation(spec, lock))
 
     def _verify(self, spec: ImageSpec, expected: Expectation, only: Sequence[str] = ()) -> Report:
+        self._use_listing = False
         engine, progress = self.session.engine, self.session.progress
         progress.say(f"{spec.tag}: verifying")
         gpus = use_gpus(engine, self.gpus)

@@ -1,16 +1,18 @@
 """Everything that decides an image's content, and the fingerprint of it."""
 
+import hashlib
+import json
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 from imgforge.model.bundled import bundled
 from imgforge.model.errors import InputError
 from imgforge.model.generated import is_generated
-from imgforge.model.hashing import hash_file, hash_value
 from imgforge.model.lock import Artifact, Lock
+from imgforge.model.memo import by_identity, hash_file_once
 from imgforge.model.spec import ImageSpec
 from imgforge.render.dockerfile import own_file, render_dockerfile
 from imgforge.render.packages import wheel_layers
@@ -27,7 +29,9 @@ class Copied:
     link: str | None = None
 
     def identity(self) -> object:
-        return self.link or [self.mode, hash_file(self.source) if self.source.is_file() else None]
+        if self.link:
+            return self.link
+        return [self.mode, hash_file_once(self.source) if self.source.is_file() else None]
 
 
 @dataclass(frozen=True)
@@ -41,17 +45,28 @@ class Recipe:
 
     @cached_property
     def fingerprint(self) -> str:
-        lock = {key: value for key, value in asdict(self.lock).items() if key != "inputs"}
         try:
             copied = {path: item.identity() for path, item in self.copied.items()}
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
-        return hash_value([self.dockerfile, lock, copied])
+        parts = json.dumps(self.dockerfile), _content(self.lock), json.dumps(copied, sort_keys=True)
+        return hashlib.sha256(f"[{', '.join(parts)}]".encode()).hexdigest()
+
+
+@by_identity
+def _content(lock: Lock) -> str:
+    content = {key: value for key, value in vars(lock).items() if key != "inputs"}
+    return json.dumps(content, sort_keys=True, default=vars)
 
 
 def recipe(spec: ImageSpec, lock: Lock, *, labelled: bool = True) -> Recipe:
     text = render_dockerfile(spec, lock, labelled=labelled)
-    return Recipe(text, lock, dict(_locked(lock)), dict(_copied(spec)))
+    return Recipe(text, lock, _by_path(lock), dict(_copied(spec)))
+
+
+@by_identity
+def _by_path(lock: Lock) -> Mapping[str, Artifact]:
+    return dict(_locked(lock))
 
 
 def _locked(lock: Lock) -> Iterator[tuple[str, Artifact]]:
@@ -68,10 +83,13 @@ def _locked(lock: Lock) -> Iterator[tuple[str, Artifact]]:
         yield f"debs/plugin/{plugin.file}", plugin
 
 
+@cache
+def _tools(folder: Path) -> list[tuple[str, Copied]]:
+    return [(f"tools/{t.name}", Copied(t, 0o755)) for t in sorted(folder.iterdir()) if t.is_file()]
+
+
 def _copied(spec: ImageSpec) -> Iterator[tuple[str, Copied]]:
-    for tool in sorted((bundled("templates") / "tools").iterdir()):
-        if tool.is_file():
-            yield f"tools/{tool.name}", Copied(tool, 0o755)
+    yield from _tools(bundled("templates") / "tools")
     for workload in spec.workloads:
         root = f"workloads/{workload.name}"
         tree = _tree(root, workload.folder.resolve(), None)

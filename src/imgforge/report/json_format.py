@@ -1,6 +1,7 @@
 """A report as JSON, and back."""
 
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -28,13 +29,18 @@ def parse(data: object) -> Report:
     if not isinstance(data, dict) or data.get("schema") != SCHEMA:
         raise _malformed(f"it is not an object with schema {SCHEMA}")
     try:
-        report = TypeAdapter(Report).validate_python(data)
+        report = _adapter().validate_python(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise _malformed(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
     if data.get("passed") is not report.passed:
         raise _malformed("`passed` does not agree with its checks")
     return report
+
+
+@cache
+def _adapter() -> TypeAdapter[Report]:
+    return TypeAdapter(Report)
 
 
 def _malformed(cause: str) -> InputError:

@@ -1,0 +1,52 @@
+"""Ctrl-C reaches only the main thread. This ends what the other threads wait for."""
+
+import os
+import signal
+import threading
+from contextlib import suppress
+from typing import Any
+
+import docker
+import docker.errors
+import requests
+
+from imgforge.engine.stopping import _descendants, _is_contained, _kill
+
+_halted = threading.Event()
+_containers: dict[str, docker.APIClient] = {}
+_told: set[int] = set()
+
+
+class HaltableClient(docker.APIClient):
+    """After `halt` it only removes things, so a container that was ended is never judged."""
+
+    def request(self, method: Any, *arguments: Any, **options: Any) -> requests.Response:
+        if _halted.is_set() and method != "DELETE":
+            raise KeyboardInterrupt
+        return super().request(method, *arguments, **options)
+
+    def create_container(self, *arguments: Any, **options: Any) -> Any:
+        created = super().create_container(*arguments, **options)
+        _containers[created["Id"]] = self
+        return created
+
+    def remove_container(self, container: Any, *arguments: Any, **options: Any) -> None:
+        _containers.pop(container, None)
+        super().remove_container(container, *arguments, **options)
+
+
+def halt() -> None:
+    """Ends this process's own containers and programs, for good. Call it until the threads end."""
+    _halted.set()
+    programs = list(_descendants(os.getpid()))
+    # As in `stop_build`, Podman's steps go first, so that it cleans up after them.
+    if steps := [pid for pid in programs if _is_contained(pid) and pid not in _told]:
+        _told.update(steps)
+        _kill(steps)
+    else:
+        for pid in programs:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGTERM)
+    for container, api in _containers.copy().items():
+        with suppress(docker.errors.DockerException, requests.RequestException):
+            api.remove_container(container, v=True, force=True)
