@@ -28,7 +28,8 @@ def context_folder(
     """In the cache, for hard links. An image with nothing large has its own, and keeps nothing."""
     layers = wheel_layers(lock.python.wheels)
     large = [*lock.apt.steps.get("base", ()), *layers.get("cuda", ()), *layers.get("torch", ())]
-    folder = store.root / "contexts" / hash_value([a.sha256 for a in large] or tag)[:16]
+    key = [lock.base.digest, *(file.sha256 for file in large)] if large else tag
+    folder = store.root / "contexts" / hash_value(key)[:16]
     with store.writing():
         folder.parent.mkdir(parents=True, exist_ok=True)
     turn = FileLock(folder.with_suffix(".lock"))
