@@ -32,7 +32,7 @@ def write_context(
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "Dockerfile").write_text(recipe.dockerfile, encoding="utf-8")
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda item: _place(*item, store, folder, kept), recipe.locked.items()))
+        list(pool.map(lambda n: _place(n, recipe.locked[n], store, folder, kept), recipe.locked))
     for name, source in (built or {}).items():
         _link(source, folder / name)
     for name, item in recipe.copied.items():
