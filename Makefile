@@ -1,4 +1,4 @@
-.PHONY: help image test test-all lint stop clean docs constraints
+.PHONY: help image test test-all bench lint stop clean docs constraints
 
 # These reach the scripts through the environment, so that neither make nor a shell expands them.
 override TAG := $(value TAG)
@@ -16,6 +16,9 @@ test: lint ## lint, then run all but the slow tests
 
 test-all: lint ## lint, then run every test
 	@scripts/test
+
+bench: ## time imgforge against buildx and docker push; ROWS=a,b selects, SMALL=1 is a trial
+	@scripts/bench
 
 lint: ## run ruff, mypy and import-linter
 	@scripts/lint

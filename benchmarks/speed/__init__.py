@@ -1,0 +1,1 @@
+"""`make bench`: imgforge against a plain Dockerfile, buildx and `docker push`."""

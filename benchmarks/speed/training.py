@@ -1,0 +1,237 @@
+"""The rows on the training image. Each builds on the cold build, which is done once."""
+
+import json
+from dataclasses import dataclass
+
+from benchmarks.speed import bases, plain, table
+from benchmarks.speed.rig import Failed, Timed, write_matrix
+from benchmarks.speed.table import CHECKS, SMOKE, figure, note, seconds, size
+from imgforge.lock import lockfile
+from imgforge.matrix import load
+
+IMAGE = "localhost/imgforge:train"
+
+
+@dataclass(frozen=True)
+class Shape:
+    keys: dict
+    require: dict | None
+    heavy: tuple
+    package: str  # the small pin
+    versions: tuple  # the first, the changed one, and those of five more cells
+
+
+REAL = Shape(
+    {
+        "pip": [
+            *("torch==2.3.0", "torchvision==0.18.0", "numpy==1.26.4", "transformers==4.40.2"),
+            *("diffusers==0.27.2", "peft==0.10.0", "mmengine==0.10.3", "setuptools==69.5.1"),
+            # What mmdet needs. It does not work without mmcv, which has to be compiled.
+            *("matplotlib", "pycocotools", "scipy", "shapely", "six", "terminaltables", "tqdm"),
+        ],
+        "cublas": ">=12.3.4.1",
+        "workloads": ["vit"],
+    },
+    {"cuda": None},
+    ("torch", "triton", "nvidia-"),
+    "accelerate",
+    ("0.27.2", "0.28.0", "0.29.2", "0.29.3", "0.30.1", "0.31.0", "0.32.1"),
+)
+SMALL = Shape(
+    {"pip": ["numpy==1.26.4", "six"], "smoke": {"numpy": "python3 -c 'import numpy'"}},
+    {"cuda": None, "cublas": None},
+    ("numpy",),
+    "tqdm",
+    ("4.66.4", "4.66.3", "4.66.2", "4.66.1", "4.66.0", "4.65.2", "4.65.0"),
+)
+
+
+@dataclass(frozen=True)
+class First:
+    build: Timed
+    push: Timed
+    uploaded: int
+
+    @property
+    def both(self):
+        return self.build + self.push
+
+
+def once(method):
+    """Remembers a failure too, so that later rows do not repeat minutes of work."""
+
+    def remembered(self):
+        if method not in self.done:
+            try:
+                self.done[method] = method(self)
+            except Exception as error:
+                self.done[method] = Failed(f"an earlier step failed: {str(error)[:100]}")
+                raise
+        if isinstance(self.done[method], Failed):
+            raise self.done[method]
+        return self.done[method]
+
+    return remembered
+
+
+class Training:
+    def __init__(self, rig, shape):
+        self.rig, self.shape, self.done = rig, shape, {}
+        self.base = rig.base("debian")
+        self.ours, self.theirs = rig.registry("imgforge"), rig.registry("baseline")
+        self.project, self.plain = rig.place("train"), rig.place("plain")
+        self.plain_name = f"{self.theirs.address}/train:train"
+        self.version, self.env, self.waivers = shape.versions[0], {}, []
+
+    def write(self, **others):
+        shared = {
+            "base": self.base,
+            "platform": "native",
+            "cluster": "bench",
+            "rdma": {"source": "distro"},
+            "resolve_before": "2024-07-10",
+            **self.shape.keys,
+            **({"env": self.env} if self.env else {}),
+            **({"waivers": self.waivers} if self.waivers else {}),
+        }
+        cells = {
+            tag: {"extends": ".shared", "pip": [f"{self.shape.package}=={version}"]}
+            for tag, version in {"train": self.version, **others}.items()
+        }
+        write_matrix(
+            self.project,
+            {".shared": shared, **cells},
+            repository=f"{self.ours.address}/train",
+            clusters={"bench": {"extends": "hccpnv6", "require": self.shape.require}},
+        )
+
+    def write_plain(self, **changed):
+        lock = lockfile.read(self.project / "images/train/lock.json")
+        [spec, *_] = load(self.project / "matrix.yaml", self.rig.engine.platform).images
+        pins = {wheel.name: wheel.version for wheel in lock.python.wheels} | changed
+        debs = sorted({deb.name for step in lock.apt.steps.values() for deb in step})
+        plain.write(self.plain, self.base, debs, pins, self.shape.heavy, spec.cluster.env)
+
+    @once
+    def first(self):
+        """imgforge goes first, so a mirror that caches is warm for the baseline, not for it."""
+        self.write()
+        build = self.rig.imgforge(self.project, "build", "--json", allow=(0, 1))
+        if build.code:
+            self.waive(build)
+        push = self.rig.imgforge(self.project, "push")
+        note(f"imgforge: build {seconds(build.seconds)}, push {seconds(push.seconds)}")
+        return First(build, push, self.ours.uploaded())
+
+    def waive(self, build):
+        """A finding should not cost the timings. A waived check still runs."""
+        reports = json.loads(build.output) if build.output.startswith("[") else []
+        checks = [check for report in reports for check in report.get("checks", [])]
+        failed = [check for check in checks if check["status"] in ("fail", "error")]
+        if not failed:
+            raise Failed(f"imgforge build exited {build.code}\n{build.output[-2500:]}")
+        for check in failed:
+            note(f"THE IMAGE FAILED {check['id']}, waived from here on: {check['summary']}")
+        names = sorted({check["id"] for check in failed})
+        self.waivers = [{"check": name, "reason": "only timed here"} for name in names]
+        self.write()
+        self.rig.imgforge(self.project, "build")
+
+    @once
+    def first_plain(self):
+        self.first()
+        self.write_plain()
+        build = plain.build(self.rig, self.plain, self.plain_name)
+        push = self.rig.docker("push", self.plain_name)
+        note(f"baseline: build {seconds(build.seconds)}, push {seconds(push.seconds)}")
+        return First(build, push, self.theirs.uploaded())
+
+    def cold(self):
+        """Cold build and first push, downloads included"""
+        table.times(self.first().both, self.first_plain().both, 2)
+        ours, theirs = (self.rig.inspect(name)["Size"] for name in (IMAGE, self.plain_name))
+        figure("image", f"imgforge {size(ours)}, baseline {size(theirs)}", f"{ours / theirs:.3f}x")
+
+    def push(self):
+        """First push alone"""
+        ours, theirs = self.first(), self.first_plain()
+        ratio = ours.uploaded / theirs.uploaded
+        values = f"imgforge {size(ours.uploaded)}, baseline {size(theirs.uploaded)}"
+        figure("uploaded", values, f"{ratio:.3f}x", "<= 1.05x", ratio <= 1.05)
+        table.times(ours.push, theirs.push, 3)
+
+    def pin(self):
+        """One small pin changed: lock, build, push"""
+        self.first_plain()
+        package, self.version = self.shape.package, self.shape.versions[1]
+        note(f"{package} {self.shape.versions[0]} -> {self.version}")
+        self.write_plain(**{package: self.version})
+        theirs = plain.build(self.rig, self.plain, self.plain_name)
+        theirs += self.rig.docker("push", self.plain_name)
+        their_bytes = self.theirs.uploaded()
+        self.theirs.discard()
+        self.write()
+        ours = self.rig.imgforge(self.project, "build", "--push")
+        our_bytes = self.ours.uploaded()
+        ratio = their_bytes / our_bytes
+        values = f"imgforge {size(our_bytes)}, baseline {size(their_bytes)}"
+        figure("uploaded", values, f"{ratio:.1f}x fewer", ">= 20x", ratio >= 20)
+        table.times(ours, theirs, 5)
+
+    def variable(self):
+        """One NCCL variable changed"""
+        self.first()
+        before = self.rig.inspect(IMAGE)["RootFS"]["Layers"]
+        self.env = {"NCCL_IB_TIMEOUT": "20"}
+        self.write()
+        self.ours.uploads()
+        run = self.rig.imgforge(self.project, "build", "--push")
+        new = set(self.rig.inspect(IMAGE)["RootFS"]["Layers"]) - set(before)
+        uploads, layers = self.ours.uploads(), self.ours.layers("train", "train")
+        sent = [count for digest, count in uploads if digest in layers]
+        values = f"{len(new)} rebuilt, {len(sent)} uploaded ({sum(sent):,} bytes)"
+        figure("layers", values, "", "none", not new and not sent)
+        figure("uploaded in all", size(sum(count for _, count in uploads)), "")
+        figure("time", seconds(run.without(SMOKE)), "")
+        table.profile(run)
+
+    def six(self):
+        """Six cells that share a torch: the cold one, and then five with other pins"""
+        one = self.first()
+        others = {f"train-{version}": version for version in self.shape.versions[2:]}
+        self.write(**others)
+        self.ours.uploads()
+        five = self.rig.imgforge(self.project, "build", "--push", *others)
+        six, uploaded = one.both + five, one.uploaded + self.ours.uploaded()
+        ratio = uploaded / one.uploaded
+        values = f"six {size(uploaded)}, one {size(one.uploaded)}"
+        figure("uploaded", values, f"{ratio:.3f}x", "<= 1.2x", ratio <= 1.2)
+        for label, left_out in (("time", [SMOKE]), ("without the checks", [SMOKE, CHECKS])):
+            many, single = six.without(*left_out), one.both.without(*left_out)
+            values, ratio = f"six {seconds(many)}, one {seconds(single)}", many / single
+            met = ratio <= 1.5 if label == "time" else None
+            figure(label, values, f"{ratio:.2f}x", "<= 1.5x", met)
+        note("of the five:")
+        table.profile(five)
+
+    def memory(self):
+        """imgforge's own memory in a first push"""
+        whole, rig = self.first().push, self.rig
+        whole_size, folder = rig.inspect(IMAGE)["Size"], rig.place("tenth")
+        missing = max(whole_size // 10 - rig.inspect(self.base)["Size"], 1 << 20)
+        with (folder / "data").open("wb") as data:
+            for _ in range(missing >> 20):
+                data.write(bases.filler(1 << 20))
+        image = {"base": self.base, "platform": "native", "files": {"/opt/data": "data"}}
+        write_matrix(folder, {"tenth": image}, repository=f"{rig.registry('tenth').address}/tenth")
+        rig.imgforge(folder, "build")
+        tenth = rig.imgforge(folder, "push")
+        values = f"{size(whole.memory)} for an image of {size(whole_size)}"
+        figure("peak", values, "", "<= 300 MB", whole.memory <= 300e6)
+        tenth_size, ratio = (
+            rig.inspect("localhost/imgforge:tenth")["Size"],
+            whole.memory / tenth.memory,
+        )
+        values = f"{size(tenth.memory)} for an image of {size(tenth_size)}"
+        figure("at a tenth", values, f"{ratio:.2f}x", "the same, to 1.25x", ratio <= 1.25)
+        table.profile(tenth)
