@@ -38,6 +38,10 @@ class HaltableClient(docker.APIClient):
 def halt() -> None:
     """Ends this process's own containers and programs, for good. Call it until the threads end."""
     _halted.set()
+    # Containers first: one of the programs may be the ssh that reaches the engine.
+    for container, api in _containers.copy().items():
+        with suppress(docker.errors.DockerException, requests.RequestException):
+            api.remove_container(container, v=True, force=True)
     programs = list(_descendants(os.getpid()))
     # As in `stop_build`, Podman's steps go first, so that it cleans up after them.
     if steps := [pid for pid in programs if _is_contained(pid) and pid not in _told]:
@@ -47,6 +51,3 @@ def halt() -> None:
         for pid in programs:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGTERM)
-    for container, api in _containers.copy().items():
-        with suppress(docker.errors.DockerException, requests.RequestException):
-            api.remove_container(container, v=True, force=True)
