@@ -1,0 +1,153 @@
+"""Room on the disk: the check before a build, and what prune takes from a cache."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+from filelock import FileLock
+
+from imgforge.cache.store import Store
+from imgforge.engine.usage import Usage
+from imgforge.matrix import load
+from imgforge.model.errors import ServiceError
+from imgforge.pipeline import disk
+from imgforge.pipeline.project import Project
+from imgforge.pipeline.pruning import prune
+from imgforge.pipeline.pruning.files import in_state
+from imgforge.pipeline.pruning.item import GRACE
+from imgforge.pipeline.tenants import Tenant
+from imgforge.render.recipe import recipe
+from tests.project import ROOT
+
+TAG = "debian12-torch2.3"
+GB = 10**9
+SPARE = "0" * 64
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "cache")
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    project = Project(load(ROOT / "matrix.yaml"))
+    spec = next(spec for spec in project.matrix.images if spec.tag == TAG)
+    return recipe(spec, project.read_lock(project.shared_folder(spec)))
+
+
+def put(path, text="x"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+@pytest.fixture
+def check(shipped, store, tmp_path, monkeypatch):
+    """The shipped lock, of about 3 GB, on a stand-in for a disk and an engine."""
+
+    def run(free, *, held=0, cached=False, visible=True):
+        for artifact in shipped.lock.artifacts() if cached else ():
+            put(store.path(artifact.sha256))
+        status = SimpleNamespace(f_blocks=1, f_bfree=free, f_frsize=1)
+        monkeypatch.setattr(os, "statvfs", lambda path: status)
+        monkeypatch.setattr(disk, "visible_root", lambda engine: tmp_path if visible else None)
+        monkeypatch.setattr(disk, "usage", lambda engine: Usage({}, held, 0))
+        said = []
+        progress = SimpleNamespace(say=said.append)
+        session = SimpleNamespace(store=store, engine=None, offline=False, progress=progress)
+        disk.require_room(shipped, session)
+        return "".join(said)
+
+    monkeypatch.delenv(disk.SWITCH, raising=False)
+    return run
+
+
+def test_a_first_build_is_refused_warned_or_let_be(check, monkeypatch):
+    assert check(50 * GB) == ""
+    assert "may need" in check(8 * GB)
+    with pytest.raises(ServiceError, match=r"at least 5\.\d GB, and 4\.0 GB is free"):
+        check(4 * GB)
+    assert check(4 * GB, visible=False) == ""
+    monkeypatch.setenv(disk.SWITCH, "1")
+    assert check(0) == ""
+
+
+def test_a_rebuild_needs_little(check):
+    assert check(GB // 10, held=5 * GB, cached=True) == ""
+    with pytest.raises(ServiceError, match="the engine needs"):
+        check(GB // 10, cached=True)
+
+
+def make_project(folder, store, *, locked=False):
+    matrix = f"version: 1\nimages:\n  {TAG}:\n    base: docker.io/library/debian:12\n"
+    project = Project(load(put(folder / "matrix.yaml", matrix)))
+    if locked:
+        shutil.copytree(ROOT / "images" / TAG, folder / "images" / TAG)
+    Tenant.of(project.matrix, store).write(frozenset({TAG}))
+    return project
+
+
+def test_another_projects_files_stay_until_its_matrix_is_gone(shipped, store, tmp_path):
+    mine = make_project(tmp_path / "mine", store)
+    other = make_project(tmp_path / "other", store, locked=True)
+    theirs = put(store.path(next(shipped.lock.wheels()).sha256))
+    spare = put(store.path(SPARE))
+    text = other.matrix.path.read_text()
+
+    other.matrix.path.write_text("images: [")
+    assert "does not load" in prune(mine, store, None, dry_run=False).notes[0]
+    assert spare.exists()
+
+    other.matrix.path.write_text(text)
+    prune(mine, store, None, dry_run=False)
+    assert theirs.exists() and not spare.exists()
+    assert not (tmp_path / "other/.imgforge").exists()
+
+    other.matrix.path.unlink()
+    prune(mine, store, None, dry_run=False)
+    assert not theirs.exists() and len(list(store.root.glob("projects/*"))) == 1
+
+
+def test_work_in_hand_and_strangers_files_stay(store, tmp_path):
+    mine, root = make_project(tmp_path / "mine", store), store.root
+    put(root / "wheels" / f"{SPARE}.json", json.dumps(["old-1-py3-none-any.whl", "1" * 64]))
+    at_once = [put(store.path("1" * 64)), put(root / "contexts/builder-1/file")]
+    later = [put(root / "partial" / SPARE), put(root / "logs/old-0123456789ab.log")]
+    never = ["logs/mine.log", "sha256/notes", "contexts/builder-0/file", f"partial/{SPARE}.lock"]
+    never = [put(root / name) for name in never]
+    with FileLock(root / "contexts/builder-0.lock"):
+        prune(mine, store, None, dry_run=False)
+        assert not any(map(os.path.exists, at_once)) and all(map(os.path.exists, later))
+        prune(mine, store, None, dry_run=False, now=time.time() + 2 * GRACE)
+    assert not any(map(os.path.exists, later)) and all(map(os.path.exists, never))
+
+
+def test_nothing_goes_while_a_run_uses_the_cache(store, tmp_path):
+    mine, spare = make_project(tmp_path / "mine", store), put(store.path(SPARE))
+    script = (
+        "import pathlib, sys; from imgforge.pipeline.tenants import hold; "
+        "hold(pathlib.Path(sys.argv[1])); print(flush=True); sys.stdin.read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, store.root], **pipes) as run:
+        run.stdout.readline()
+        with pytest.raises(ServiceError, match="another imgforge"):
+            prune(mine, store, None, dry_run=False)
+        assert prune(mine, store, None, dry_run=True).removed and spare.exists()
+    prune(mine, store, None, dry_run=False)
+    assert not spare.exists()
+
+
+def test_stale_state(store, tmp_path):
+    mine = make_project(tmp_path / "mine", store)
+    stale = ["logs/left.log", "reports/left.json", "images/left", f"images/{TAG}/0123456789ab"]
+    for name in (*stale, f"logs/{TAG}.log", f"images/{TAG}/new", "logs/neighbour.log"):
+        put(mine.state(name))
+    found = {item.name for item in in_state(mine, {"neighbour"})}
+    assert found == {str(mine.state(name)) for name in stale}
