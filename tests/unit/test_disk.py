@@ -18,8 +18,9 @@ from imgforge.model.errors import ServiceError
 from imgforge.pipeline import disk
 from imgforge.pipeline.project import Project
 from imgforge.pipeline.pruning import prune
-from imgforge.pipeline.pruning.files import in_state
+from imgforge.pipeline.pruning.files import in_cache, in_state
 from imgforge.pipeline.pruning.item import GRACE
+from imgforge.pipeline.pruning.needs import Needs
 from imgforge.pipeline.tenants import Tenant
 from imgforge.render.recipe import recipe
 from tests.project import ROOT
@@ -126,6 +127,28 @@ def test_work_in_hand_and_strangers_files_stay(store, tmp_path):
         assert not any(map(os.path.exists, at_once)) and all(map(os.path.exists, later))
         prune(mine, store, None, dry_run=False, now=time.time() + 2 * GRACE)
     assert not any(map(os.path.exists, later)) and all(map(os.path.exists, never))
+
+
+def test_a_kept_context_goes_with_its_downloads(shipped, store, tmp_path):
+    mine = make_project(tmp_path / "mine", store, locked=True)
+    wanted, spare = (store.root / "contexts" / (digit * 16) for digit in "ab")
+    for folder, sha256 in ((wanted, next(shipped.lock.wheels()).sha256), (spare, SPARE)):
+        put(folder.with_suffix(".json"), "{}")
+        folder.mkdir()
+        os.link(put(store.path(sha256)), folder / "wheel")
+    assert sum(item.size for item in prune(mine, store, None, dry_run=False).removed) == 1
+    assert (wanted / "wheel").exists() and wanted.with_suffix(".json").exists()
+    assert not spare.exists() and not spare.with_suffix(".json").exists()
+
+
+def test_a_compiled_wheel_stays_while_its_key_or_name_is_needed(store):
+    for digit, name in zip("123", ("by_key", "by_name", "by_key"), strict=True):
+        record = json.dumps([f"{name}-1-py3-none-any.whl", digit * 64])
+        put(store.root / "wheels" / f"{digit * 64}.json", record)
+        put(store.path(digit * 64))
+    needs = Needs(wheel_keys={"1" * 64}, wheel_names={"by-name"})
+    going = {os.path.basename(item.name) for item in in_cache(store, needs, time.time())}
+    assert going == {"3" * 64, "3" * 64 + ".json"}
 
 
 def test_nothing_goes_while_a_run_uses_the_cache(store, tmp_path):

@@ -1,9 +1,12 @@
 """What can go from the cache, and from a project's .imgforge/."""
 
 import json
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -30,7 +33,8 @@ def in_cache(store: Store, needs: Needs, now: float) -> Iterator[Item]:
         with suppress(OSError, ValueError, TypeError):
             file, sha256 = map(str, json.loads(record.read_bytes()))
             name = canonicalize_name(file.partition("-")[0])
-            if record.stem in needs.wheel_keys or name in needs.wheel_names:
+            wanted = record.stem in needs.wheel_keys or name in needs.wheel_names
+            if wanted and re.fullmatch(_HASH, sha256):
                 needed.add(sha256)
             else:
                 compiled.add(sha256)
@@ -42,10 +46,25 @@ def in_cache(store: Store, needs: Needs, now: float) -> Iterator[Item]:
         resumable = path.name[:64] in needed and path.suffix != ".damaged"
         if not resumable and _is_old(path, now):
             yield file_item("unfinished files", path)
-    for path in _named(root / "contexts", _CONTEXT):
-        with suppress(Timeout), FileLock(path.with_suffix(".lock"), timeout=0):
-            yield file_item("contexts", path)
+    yield from _contexts(store, needed)
     yield from (file_item("logs", log) for log in _named(root / "logs", _LOG) if _is_old(log, now))
+
+
+def _contexts(store: Store, needed: Collection[str]) -> Iterator[Item]:
+    """One that a build kept for the next stays, unless it holds on to a download that goes."""
+    inodes = {store.path(sha256).stat().st_ino for sha256 in needed if store.has(sha256)}
+    for folder in _named(store.root / "contexts", _CONTEXT):
+        with suppress(Timeout), FileLock(folder.with_suffix(".lock"), timeout=0):
+            files = (Path(top, n).lstat() for top, _, names in os.walk(folder) for n in names)
+            linked = {status.st_ino for status in files if status.st_nlink > 1}
+            if not (folder.with_suffix(".json").exists() and linked and linked <= inodes):
+                yield replace(file_item("contexts", folder), remove=partial(_drop, folder))
+
+
+def _drop(context: Path) -> None:
+    with FileLock(context.with_suffix(".lock"), timeout=0):  # its Timeout is an OSError
+        context.with_suffix(".json").unlink(missing_ok=True)
+        file_item("contexts", context).remove()
 
 
 def about_layers(store: Store, held: Collection[str]) -> Iterator[Item]:
