@@ -11,6 +11,7 @@ from imgforge.model.outcome import Outcome
 from imgforge.model.reference import Reference
 from imgforge.pipeline.batch import Batch
 from imgforge.pipeline.runner import Policy
+from imgforge.pipeline.tenants import hold
 from imgforge.report import json_format
 
 
@@ -94,7 +95,9 @@ def command(
     if bundle:
         from imgforge.pipeline.bundle.reading import take_in  # slow to import
 
-        bundled = take_in(bundle, file, Session(progress=Console(), offline=True))
+        session = Session(progress=Console(), offline=True)
+        hold(session.store.root)
+        bundled = take_in(bundle, file, session)
         tags = tags or bundled
     runner, specs = running.start(file, tags, offline=offline, gpus=gpus)
     runner.session.builder, runner.session.cache = builder, cache

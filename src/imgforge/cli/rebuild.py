@@ -11,6 +11,7 @@ from imgforge.model.reference import Reference
 from imgforge.pipeline.rebuilding.building import rebuild, rebuilt_name
 from imgforge.pipeline.rebuilding.published import Comparison, attached_recipe, compare
 from imgforge.pipeline.remote import remote_image
+from imgforge.pipeline.tenants import hold
 from imgforge.registry.client import Registry
 
 
@@ -38,6 +39,7 @@ def command(
 ) -> None:
     """Build a published image again from its attached recipe, and compare the two."""
     name, session = Reference.parse(reference), Session(progress=Console())
+    hold(session.store.root)
     with Registry(name.host) as registry:
         original = remote_image(registry, name, platform or session.engine.platform)
         packed = attached_recipe(registry, original)
