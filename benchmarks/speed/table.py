@@ -17,7 +17,7 @@ def note(text):
 
 def figure(label, values, ratio, target="", met=None):
     verdict = "" if met is None else f"target {target}: {'MET' if met else 'NOT MET'}"
-    note(f"{label:19}{values:50} {ratio:19} {verdict}".rstrip())
+    note(f"{label:20}{values:44} {ratio:15} {verdict}".rstrip())
 
 
 def faster(label, ours, theirs, target=None, peer="baseline"):
@@ -36,6 +36,6 @@ def times(ours, theirs, target):
 def profile(run):
     for label, stage in (("checks", CHECKS), ("smoke tests", SMOKE)):
         if stage in run.stages:
-            note(f"{label:19}{seconds(run.stages[stage])}")
+            note(f"{label:20}{seconds(run.stages[stage])}")
     parts = {**run.stages, "other": max(0, run.without(*run.stages))}
-    note(f"{'profile':19}" + ", ".join(f"{name} {seconds(each)}" for name, each in parts.items()))
+    note(f"{'profile':20}" + ", ".join(f"{name} {seconds(each)}" for name, each in parts.items()))

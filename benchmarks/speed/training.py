@@ -38,7 +38,11 @@ REAL = Shape(
     ("0.27.2", "0.28.0", "0.29.2", "0.29.3", "0.30.1", "0.31.0", "0.32.1"),
 )
 SMALL = Shape(
-    {"pip": ["numpy==1.26.4", "six"], "smoke": {"numpy": "python3 -c 'import numpy'"}},
+    {
+        "pip": ["numpy==1.26.4", "six"],
+        "smoke": {"numpy": "python3 -c 'import numpy'"},
+        "waivers": [{"check": "nccl.library", "reason": "the stand-in for torch has no NCCL"}],
+    },
     {"cuda": None, "cublas": None},
     ("numpy",),
     "tqdm",
@@ -81,7 +85,8 @@ class Training:
         self.ours, self.theirs = rig.registry("imgforge"), rig.registry("baseline")
         self.project, self.plain = rig.place("train"), rig.place("plain")
         self.plain_name = f"{self.theirs.address}/train:train"
-        self.version, self.env, self.waivers = shape.versions[0], {}, []
+        self.version, self.env = shape.versions[0], {}
+        self.waivers = list(shape.keys.get("waivers", ()))
 
     def write(self, **others):
         shared = {
@@ -133,7 +138,7 @@ class Training:
         for check in failed:
             note(f"THE IMAGE FAILED {check['id']}, waived from here on: {check['summary']}")
         names = sorted({check["id"] for check in failed})
-        self.waivers = [{"check": name, "reason": "only timed here"} for name in names]
+        self.waivers += [{"check": name, "reason": "only timed here"} for name in names]
         self.write()
         self.rig.imgforge(self.project, "build")
 
