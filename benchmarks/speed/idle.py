@@ -1,4 +1,4 @@
-"""The rows in which there is little to do. Each figure is a median."""
+"""The rows in which there is little to do. Each figure but bake's is a median."""
 
 import json
 import shutil
@@ -8,16 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.speed import table
-from benchmarks.speed.rig import Failed, imgforge, timed, write_matrix
+from benchmarks.speed.rig import Failed, Timed, imgforge, timed, write_matrix
 from benchmarks.speed.table import figure, note, seconds
 from imgforge.checks import basis
+from imgforge.engine.builders import EPOCH
 from imgforge.matrix import load
 from imgforge.model.lock import FINGERPRINT_LABEL
 from imgforge.pipeline.expecting import expectation
 from imgforge.pipeline.project import Project, local_name
 from imgforge.render.recipe import recipe
 
-CELLS = 100
+CELLS, AT_ONCE = 100, 10
 
 
 def median(work, runs=3):
@@ -30,9 +31,14 @@ def noop(rig):
     _set_up(rig, folder)
     rig.imgforge(folder, "build")  # would build and verify whatever the set-up got wrong
     ours = median(lambda: rig.imgforge(folder, "build"))
-    if ours.stages.get(table.SMOKE):
-        raise Failed("imgforge ran tests, so this was no no-op")
-    theirs = median(lambda: rig.buildx(folder, "bake"))
+    if table.CHECKS in ours.stages:
+        raise Failed("imgforge verified an image again, though nothing had changed")
+    try:
+        theirs = rig.buildx(folder, "bake")
+    except Failed as error:
+        note(f"one bake of all failed: {str(error).splitlines()[-1]}")
+        note(f"so bake's time is that of {CELLS // AT_ONCE} runs of {AT_ONCE} cells")
+        theirs = _bake_in_parts(rig, folder)
     table.faster("time", ours.seconds, theirs.seconds, 5, "bake")
     table.profile(ours)
     note("set-up: the cells differ in labels alone, so one was verified and its report copied")
@@ -62,6 +68,8 @@ def _set_up(rig, folder):
         spec.tag: {
             "context": str(context),
             "dockerfile": str(project.folder(spec) / "Dockerfile"),
+            "network": "none",
+            "args": {"SOURCE_DATE_EPOCH": str(EPOCH)},
             "tags": [local_name(spec)],
             "labels": {FINGERPRINT_LABEL: recipe(spec, lock).fingerprint},
         }
@@ -69,11 +77,18 @@ def _set_up(rig, folder):
     }
     bake = {"group": {"default": {"targets": list(targets)}}, "target": targets}
     (folder / "docker-bake.json").write_text(json.dumps(bake))
-    rig.buildx(folder, "bake")
+    _bake_in_parts(rig, folder)
     for spec in specs:
         digest = rig.engine.config_digest(rig.engine.inspect(local_name(spec)))
         expected = basis(expectation(spec, lock))
         project.write_report(replace(report, tag=spec.tag, image=digest, basis=expected))
+
+
+def _bake_in_parts(rig, folder):
+    """Given too many at once, a busy Docker 20.10 loses a build: "no such job", it says."""
+    names = [f"cell{number}" for number in range(CELLS)]
+    parts = (names[first : first + AT_ONCE] for first in range(0, CELLS, AT_ONCE))
+    return sum((rig.buildx(folder, "bake", *part) for part in parts), Timed(0))
 
 
 def scale():
