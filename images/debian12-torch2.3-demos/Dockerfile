@@ -49,6 +49,17 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/torch,target=/.inp
       torch==2.3.0 \
       triton==2.3.0
 
+# What comes with PyTorch.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/companions,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      jinja2==3.1.4 \
+      markupsafe==2.1.5 \
+      mpmath==1.3.0 \
+      networkx==3.3 \
+      pip==24.1.2 \
+      sympy==1.13.0 \
+      torchvision==0.18.0
+
 # System packages.
 RUN --mount=source=tools,target=/.tools --mount=source=debs/system,target=/.inputs \
     /.tools/install-debs \
@@ -85,36 +96,23 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/built,target=/.inp
 # Python packages.
 RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inputs \
     /.tools/install-wheels /usr/bin/python3 \
-      accelerate==0.27.2 \
       addict==2.4.0 \
       annotated-types==0.7.0 \
       certifi==2024.7.4 \
       charset-normalizer==3.3.2 \
       contourpy==1.2.1 \
       cycler==0.12.1 \
-      diffusers==0.27.2 \
       filelock==3.15.4 \
       fonttools==4.53.1 \
       fsspec==2024.6.1 \
       hjson==3.1.0 \
-      huggingface-hub==0.23.4 \
       idna==3.7 \
       importlib-metadata==8.0.0 \
-      jinja2==3.1.4 \
       kiwisolver==1.4.5 \
       markdown-it-py==3.0.0 \
-      markupsafe==2.1.5 \
-      matplotlib==3.9.0 \
       mdurl==0.1.2 \
-      mmdet==3.3.0 \
-      mmengine==0.10.3 \
-      mpmath==1.3.0 \
-      networkx==3.3 \
       ninja==1.11.1.1 \
       packaging==24.1 \
-      peft==0.10.0 \
-      pillow==10.4.0 \
-      pip==24.1.2 \
       platformdirs==4.2.2 \
       psutil==6.0.0 \
       py-cpuinfo==9.0.0 \
@@ -129,23 +127,37 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
       regex==2024.5.15 \
       requests==2.32.3 \
       rich==13.7.1 \
-      safetensors==0.4.3 \
-      sentencepiece==0.2.0 \
       setuptools==70.3.0 \
       shapely==2.0.4 \
       six==1.16.0 \
-      sympy==1.13.0 \
       termcolor==2.4.0 \
       terminaltables==3.1.10 \
       tokenizers==0.19.1 \
       tomli==2.0.1 \
-      torchvision==0.18.0 \
       tqdm==4.66.4 \
-      transformers==4.40.2 \
       typing-extensions==4.12.2 \
       urllib3==2.2.2 \
       yapf==0.40.2 \
       zipp==3.19.2
+
+# Python packages that the matrix names.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/named,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      diffusers==0.27.2 \
+      matplotlib==3.9.0 \
+      mmdet==3.3.0 \
+      pillow==10.4.0 \
+      safetensors==0.4.3 \
+      sentencepiece==0.2.0 \
+      transformers==4.40.2
+
+# The smallest that it names: a new pin here rebuilds least.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/tiny,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      accelerate==0.27.2 \
+      huggingface-hub==0.23.4 \
+      mmengine==0.10.3 \
+      peft==0.10.0
 
 # Keeps a later `pip install` from undoing what was decided here.
 RUN --mount=source=tools,target=/.tools \

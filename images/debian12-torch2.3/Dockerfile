@@ -49,6 +49,17 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/torch,target=/.inp
       torch==2.3.0 \
       triton==2.3.0
 
+# What comes with PyTorch.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/companions,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      jinja2==3.1.4 \
+      markupsafe==2.1.5 \
+      mpmath==1.3.0 \
+      networkx==3.3 \
+      pip==24.1.2 \
+      sympy==1.13.0 \
+      torchvision==0.18.0
+
 # RDMA user space, from the distribution.
 RUN --mount=source=tools,target=/.tools --mount=source=debs/rdma,target=/.inputs \
     /.tools/install-debs \
@@ -69,14 +80,7 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
     /.tools/install-wheels /usr/bin/python3 \
       filelock==3.15.4 \
       fsspec==2024.6.1 \
-      jinja2==3.1.4 \
-      markupsafe==2.1.5 \
-      mpmath==1.3.0 \
-      networkx==3.3 \
       pillow==10.4.0 \
-      pip==24.1.2 \
-      sympy==1.13.0 \
-      torchvision==0.18.0 \
       typing-extensions==4.12.2
 
 # Keeps a later `pip install` from undoing what was decided here.

@@ -52,6 +52,18 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/torch,target=/.inp
       torch==2.14.1 \
       triton==3.8.0
 
+# What comes with PyTorch.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/companions,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      cuda-bindings==13.5.1 \
+      jinja2==3.1.6 \
+      markupsafe==3.0.4 \
+      mpmath==1.3.0 \
+      networkx==3.7 \
+      pip==26.3.1 \
+      sympy==1.14.0 \
+      torchvision==0.29.1
+
 # System packages.
 RUN --mount=source=tools,target=/.tools --mount=source=debs/system,target=/.inputs \
     /.tools/install-debs \
@@ -83,7 +95,6 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/built,target=/.inp
 # Python packages.
 RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inputs \
     /.tools/install-wheels /usr/bin/python3 \
-      accelerate==1.16.0 \
       annotated-doc==0.0.7 \
       annotated-types==0.8.0 \
       anyio==4.16.0 \
@@ -91,11 +102,9 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
       charset-normalizer==3.5.3 \
       click==8.5.1 \
       contourpy==1.4.0 \
-      cuda-bindings==13.5.1 \
       cuda-pathfinder==1.10.2 \
       cuda-toolkit==13.0.3.0 \
       cycler==0.12.1 \
-      diffusers==0.43.0 \
       einops==0.8.2 \
       filelock==4.7.0 \
       fonttools==4.69.1 \
@@ -105,25 +114,16 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
       hjson==3.1.0 \
       httpcore2==2.18.2 \
       httpx2==2.18.2 \
-      huggingface-hub==2.8.0 \
       idna==3.22 \
       importlib-metadata==10.2.0 \
-      jinja2==3.1.6 \
       kernels==0.19.3 \
       kiwisolver==1.5.1 \
       lazy-importer==0.1.0 \
       markdown-it-py==4.4.0 \
-      markupsafe==3.0.4 \
-      matplotlib==3.11.2 \
       mdurl==0.1.2 \
-      mpmath==1.3.0 \
       msgpack==1.2.4 \
-      networkx==3.7 \
       ninja==1.13.2 \
       packaging==26.4 \
-      peft==0.22.0 \
-      pillow==13.0.0 \
-      pip==26.3.1 \
       psutil==7.2.2 \
       py-cpuinfo==9.0.0 \
       pydantic==2.14.4 \
@@ -136,13 +136,10 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
       requests==2.34.2 \
       rich==15.0.0 \
       safetensors==0.8.0 \
-      sentencepiece==0.2.3 \
       setuptools==84.2.1 \
       shellingham==1.5.4 \
-      sympy==1.14.0 \
       tokenizers==0.23.3 \
       tomlkit==0.15.3 \
-      torchvision==0.29.1 \
       tqdm==4.70.2 \
       truststore==0.10.5 \
       typer==0.29.5 \
@@ -151,6 +148,21 @@ RUN --mount=source=tools,target=/.tools --mount=source=wheels/small,target=/.inp
       tzdata==2026.6 \
       urllib3==2.8.1 \
       zipp==4.1.2
+
+# Python packages that the matrix names.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/named,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      diffusers==0.43.0 \
+      matplotlib==3.11.2 \
+      pillow==13.0.0 \
+      sentencepiece==0.2.3
+
+# The smallest that it names: a new pin here rebuilds least.
+RUN --mount=source=tools,target=/.tools --mount=source=wheels/tiny,target=/.inputs \
+    /.tools/install-wheels /usr/bin/python3 \
+      accelerate==1.16.0 \
+      huggingface-hub==2.8.0 \
+      peft==0.22.0
 
 # Workloads.
 RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs \

@@ -10,7 +10,7 @@ import docker
 import docker.errors
 import requests
 
-from imgforge.engine.stopping import _descendants, _is_contained, _kill
+from imgforge.engine.stopping import descendants, is_contained, kill
 
 _halted = threading.Event()
 _containers: dict[str, docker.APIClient] = {}
@@ -42,11 +42,11 @@ def halt() -> None:
     for container, api in _containers.copy().items():
         with suppress(docker.errors.DockerException, requests.RequestException):
             api.remove_container(container, v=True, force=True)
-    programs = list(_descendants(os.getpid()))
+    programs = list(descendants(os.getpid()))
     # As in `stop_build`, Podman's steps go first, so that it cleans up after them.
-    if steps := [pid for pid in programs if _is_contained(pid) and pid not in _told]:
+    if steps := [pid for pid in programs if is_contained(pid) and pid not in _told]:
         _told.update(steps)
-        _kill(steps)
+        kill(steps)
     else:
         for pid in programs:
             with suppress(ProcessLookupError, PermissionError):

@@ -17,17 +17,17 @@ def stop_build(client: "subprocess.Popen[str]") -> None:
     """
     if client.poll() is not None:
         return
-    if steps := [pid for pid in _descendants(client.pid) if _is_contained(pid)]:
-        _kill(steps)
+    if steps := [pid for pid in descendants(client.pid) if is_contained(pid)]:
+        kill(steps)
         with suppress(subprocess.TimeoutExpired):
             client.wait(GRACE)
             return
-    _kill(list(_descendants(client.pid)))
+    kill(list(descendants(client.pid)))
     with suppress(ProcessLookupError):
         os.killpg(client.pid, signal.SIGKILL)
 
 
-def _descendants(root: int) -> Iterator[int]:
+def descendants(root: int) -> Iterator[int]:
     children: dict[int, list[int]] = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, IndexError):  # it has just ended
@@ -40,14 +40,14 @@ def _descendants(root: int) -> Iterator[int]:
         yield from found
 
 
-def _is_contained(pid: int) -> bool:
+def is_contained(pid: int) -> bool:
     try:
         return os.readlink(f"/proc/{pid}/ns/pid") != os.readlink("/proc/self/ns/pid")
     except OSError:
         return False
 
 
-def _kill(pids: list[int]) -> None:
+def kill(pids: list[int]) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, signal.SIGKILL)

@@ -101,7 +101,7 @@ def render_compile(builder: str, build: LockedBuild, goal: str, env: Sequence[st
 
 def _pinned(spec: ImageSpec, lock: Lock) -> Mapping[str, object]:
     base = lock.base
-    layers = wheel_layers(lock.python.wheels)
+    layers = wheel_layers(lock.python.wheels, spec.pip)
     if lock.builds:
         layers["built"] = [build.archive for build in lock.builds]
     return {

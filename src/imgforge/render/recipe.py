@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -61,18 +61,18 @@ def _content(lock: Lock) -> str:
 
 def recipe(spec: ImageSpec, lock: Lock, *, labelled: bool = True) -> Recipe:
     text = render_dockerfile(spec, lock, labelled=labelled)
-    return Recipe(text, lock, _by_path(lock), dict(_copied(spec)))
+    return Recipe(text, lock, _by_path(lock)(spec.pip), dict(_copied(spec)))
 
 
 @by_identity
-def _by_path(lock: Lock) -> Mapping[str, Artifact]:
-    return dict(_locked(lock))
+def _by_path(lock: Lock) -> Callable[[tuple[str, ...]], Mapping[str, Artifact]]:
+    return cache(lambda pip: dict(_locked(lock, pip)))
 
 
-def _locked(lock: Lock) -> Iterator[tuple[str, Artifact]]:
+def _locked(lock: Lock, pip: tuple[str, ...]) -> Iterator[tuple[str, Artifact]]:
     for step, debs in lock.apt.steps.items():
         yield from ((f"debs/{step}/{deb.file}", deb) for deb in debs)
-    for layer, wheels in wheel_layers(lock.python.wheels).items():
+    for layer, wheels in wheel_layers(lock.python.wheels, pip).items():
         yield from ((f"wheels/{layer}/{wheel.file}", wheel) for wheel in wheels)
     if lift := lock.python.cublas:
         yield f"cublas/{lift.wheel.file}", lift.wheel
