@@ -168,13 +168,14 @@ class Training:
     def pin(self):
         """One small pin changed: lock, build, push"""
         self.first_plain()
-        package, self.version = self.shape.package, self.shape.versions[1]
-        note(f"{package} {self.shape.versions[0]} -> {self.version}")
-        self.write_plain(**{package: self.version})
+        package, version = self.shape.package, self.shape.versions[1]
+        note(f"{package} {self.shape.versions[0]} -> {version}")
+        self.write_plain(**{package: version})
         theirs = plain.build(self.rig, self.plain, self.plain_name)
         theirs += self.rig.docker("push", self.plain_name)
         their_bytes = self.theirs.uploaded()
         self.theirs.discard()
+        self.version = version
         self.write()
         ours = self.rig.imgforge(self.project, "build", "--push")
         our_bytes = self.ours.uploaded()
