@@ -29,7 +29,6 @@ def resolve_apt(
     """Resolves each step on top of those before it, keeping the versions of `keep` if it can."""
     if not requested:
         return LockedApt()
-    session.progress.say(f"{spec.tag}: resolving Debian packages")
     question: dict[str, bytes | Path] = {"preferences": _preferences(keep).encode()}
     for number, (step, names) in enumerate(requested.items()):
         question[f"steps/{number}-{step}"] = "".join(f"{_query(n)}\n" for n in names).encode()
@@ -38,7 +37,11 @@ def resolve_apt(
         question["doca.deb" if doca else _UPLOADS[file.name]] = session.store.verified(
             file.sha256, file.file
         )
-    answer = ask_apt(base, spec.platform, question, session)
+    asked = (base, spec.platform, *question.items())
+    if asked not in session.answers:
+        session.progress.say(f"{spec.tag}: resolving Debian packages")
+        session.answers[asked] = ask_apt(base, spec.platform, question, session)
+    answer = session.answers[asked]
     _judge(spec, base_os, answer)
     seen: set[str] = set()
     steps, vendor = {}, set()

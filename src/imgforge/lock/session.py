@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from imgforge.cache.store import Store
 from imgforge.engine.client import Engine
@@ -20,6 +21,7 @@ class Session:
     host: Host = field(default_factory=Host)
     builder: str | None = None  # a buildx builder, where not the engine itself builds
     cache: Reference | None = None  # a repository that shares layers and compiled wheels
+    answers: dict[object, Any] = field(default_factory=dict)  # apt's, for cells that ask the same
 
     @cached_property
     def engine(self) -> Engine:
