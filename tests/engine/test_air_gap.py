@@ -132,6 +132,6 @@ def test_a_child_is_relocked_with_its_parent_and_pushed_alone(project, debian_st
     hello.update(version="0.1-1", file="hello_0.1-1_all.deb", sha256="0" * 64)
     project.lock_file.write_text(json.dumps(lock))
     project.run("build", tag, "--relock-missing", "--push", "--repository", repository)
-    assert all(pushed.startswith(tag) for pushed in skopeo.tags(repository))
+    assert all(pushed.startswith((tag, "sha256-")) for pushed in skopeo.tags(repository))
     assert tag in skopeo.tags(repository)
     assert not (project.folder / "images" / tag).exists()

@@ -36,7 +36,7 @@ class Publisher:
     def obtain(self, spec: ImageSpec, policy: Policy) -> Outcome:
         """A report on the image: the registry's, a new one on its image, or one on a new build."""
         found = self._look_up(spec)
-        if found is None:
+        if found is None and not self._runner.has_private_parent(spec):
             self._bring_parents(spec)
             self._runner.lock(spec, locked=policy.locked)
             found = self._look_up(spec)

@@ -83,7 +83,7 @@ class Runner:
     def build(self, spec: ImageSpec, policy: Policy) -> Report:
         """The caller takes a child's parents through this first."""
         folder = self.project.folder(spec)
-        if spec.base.kind == "image" and spec.base.name in self._private:
+        if self.has_private_parent(spec):
             lock, image = self._build_privately(spec, self.project.read_lock(folder))
         else:
             lock = self.lock(spec, locked=policy.locked).lock
@@ -110,6 +110,10 @@ class Runner:
         if cluster and cluster != spec.cluster:
             expected = replace(expected, cluster=cluster, env={**spec.env, **cluster.env})
         return self._verify(spec, expected, only)
+
+    def has_private_parent(self, spec: ImageSpec) -> bool:
+        """Its own lock is then this machine's too, and `build` makes it."""
+        return spec.base.kind == "image" and spec.base.name in self._private
 
     def admit(self, spec: ImageSpec) -> tuple[Recipe, Report, ImageInfo]:
         """The local image, if it is what the matrix describes and has passed today's checks."""
