@@ -10,7 +10,7 @@ from imgforge.model.errors import InputError
 from imgforge.model.reference import Reference
 from imgforge.model.text import printable
 from imgforge.publish import kinds
-from imgforge.publish.reports import standing
+from imgforge.publish.reports import CREATED, standing
 from imgforge.publish.repository import Held
 from imgforge.publish.viewing import images_of
 from imgforge.registry.client import Registry
@@ -50,7 +50,7 @@ def _attachment(registry: Registry, images: list[Held], wanted: str) -> bytes:
     found = [r for r in referrers(registry, pinned) if kinds.NAMES.get(r.kind) == wanted]
     if not found:
         raise InputError(f"{pinned} has no {wanted}", fix="`imgforge inspect` lists what it has")
-    newest = max(found, key=lambda r: r.annotations.get("org.opencontainers.image.created", ""))
+    newest = max(found, key=lambda r: r.annotations.get(CREATED, ""))
     return read(registry, pinned, newest)
 
 

@@ -16,7 +16,7 @@ from imgforge.registry.referrers import Attachment, attach, read, referrers
 from imgforge.report import json_format
 
 Origin = Literal["matrix", "image"]  # `verify --image` knows no pins, workloads or waivers
-_CREATED, _ORIGIN = "org.opencontainers.image.created", "dev.imgforge.report.origin"
+CREATED, _ORIGIN = "org.opencontainers.image.created", "dev.imgforge.report.origin"
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def attached_reports(registry: Registry, pinned: Reference, manifest: Manifest) 
         except (ValueError, RecursionError, InputError):
             continue
         if images == (report.image,) and report.basis:
-            origin, created = (referrer.annotations.get(key, "") for key in (_ORIGIN, _CREATED))
+            origin, created = (referrer.annotations.get(key, "") for key in (_ORIGIN, CREATED))
             found.append(Attached(report, origin, created, pinned.with_digest(referrer.digest)))
     return sorted(found, key=lambda each: (each.created, not each.report.passed), reverse=True)
 
@@ -68,5 +68,5 @@ def attach_report(
             return each.name
     created = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     data = json.dumps(json_format.dump(report)).encode()
-    attachment = Attachment(kinds.REPORT, data, {_CREATED: created, _ORIGIN: origin})
+    attachment = Attachment(kinds.REPORT, data, {CREATED: created, _ORIGIN: origin})
     return pinned.with_digest(attach(registry, pinned, manifest, attachment))
