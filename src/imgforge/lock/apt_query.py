@@ -9,10 +9,10 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from imgforge.cache.network import netrc_login, redact
+from imgforge.cache.tools import TIMEOUT, run_tool
 from imgforge.engine.container import EXCHANGE, Job, run
 from imgforge.lock.base import base_image
 from imgforge.lock.session import Session
-from imgforge.lock.tools import TIMEOUT, run_tool
 from imgforge.model.errors import ServiceError
 from imgforge.model.lock import LockedBase
 

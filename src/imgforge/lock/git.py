@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from imgforge.cache.store import Blob, Store
+from imgforge.cache.tools import run_tool
 from imgforge.lock.archives import store_folder
-from imgforge.lock.tools import run_tool
 from imgforge.model.errors import InputError, ServiceError
 
 # The host's settings decide how a server is reached, but not what the checked-out files hold.

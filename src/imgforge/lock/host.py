@@ -12,8 +12,8 @@ from pathlib import Path
 
 import tomli
 
+from imgforge.cache.tools import run_tool
 from imgforge.lock.settings import Address, Settings, is_url, read_settings, settings_path
-from imgforge.lock.tools import run_tool
 from imgforge.model.errors import InputError, Place
 from imgforge.model.reference import Reference
 from imgforge.model.spec import Index

@@ -16,9 +16,9 @@ from packaging.utils import parse_wheel_filename
 from uv import find_uv_bin
 
 from imgforge.cache.network import signed_in
+from imgforge.cache.tools import run_tool
 from imgforge.lock.host import Host
 from imgforge.lock.indexes import DEFAULT_INDEX, index_of, routing
-from imgforge.lock.tools import run_tool
 from imgforge.model.errors import ServiceError
 from imgforge.model.spec import Index
 
@@ -89,6 +89,7 @@ class Question:
     lowest: bool = False
     sdists: Sequence[str] = ()  # find these packages' source distributions; needs no `dependencies`
     indexes: Sequence[Index] = ()
+    offline: bool = False  # from uv's cache alone
 
 
 def solve(question: Question, target: Target, host: Host) -> dict[str, Resolved]:
@@ -134,7 +135,8 @@ def _command(
     command.append("--no-binary=:all:" if question.sdists else "--no-build")
     command += [f"--python={sys.executable}", f"--python-version={target.python}"]
     command += [f"--python-platform={target.platform}"]
-    command.append("--refresh")  # uv would otherwise miss a release of the last ten minutes
+    # Without --refresh, uv would miss a release of the last ten minutes.
+    command.append("--offline" if question.offline else "--refresh")
     if question.find_links:
         command.append(f"--find-links={question.find_links}")
     if question.before:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from imgforge.cache.network import redact
+from imgforge.cache.tools import run_tool
 from imgforge.model.errors import ImageError, InputError, ServiceError
 from imgforge.model.progress import SILENT, Progress
 from imgforge.model.reference import Reference
@@ -148,26 +149,16 @@ def _cosign(
     env = dict(os.environ)
     if private:  # or some releases fetch Sigstore's trust root, which a key has no use for
         env["SIGSTORE_CT_LOG_PUBLIC_KEY_FILE"] = os.devnull
-    try:
-        with tempfile.TemporaryDirectory() as authorities:
-            usual = env.get("SSL_CERT_DIR") or "/etc/ssl/certs"
-            env["SSL_CERT_DIR"] = os.pathsep.join([usual, authorities])
-            return subprocess.run(
-                [program, *arguments, *(_tls(host, Path(authorities)) if host else ())],
-                env=env,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=TIMEOUT,
-            )
-    except subprocess.TimeoutExpired:
-        raise ServiceError(
-            f"`cosign {arguments[0]}` did not finish in {TIMEOUT} s",
-            fix="check that this machine reaches the registry, and the key's service",
-        ) from None
-    except OSError as error:
-        raise ServiceError(f"cannot run {program}", cause=str(error.strerror)) from error
+    with tempfile.TemporaryDirectory() as authorities:
+        usual = env.get("SSL_CERT_DIR") or "/etc/ssl/certs"
+        env["SSL_CERT_DIR"] = os.pathsep.join([usual, authorities])
+        return run_tool(
+            [program, *arguments, *(_tls(host, Path(authorities)) if host else ())],
+            env=env,
+            timeout=TIMEOUT,
+            title=f"`cosign {arguments[0]}`",
+            if_late="check that this machine reaches the registry, and the key's service",
+        )
 
 
 def _tls(host: str, authorities: Path) -> list[str]:
@@ -190,4 +181,4 @@ def _tls(host: str, authorities: Path) -> list[str]:
 def _said(done: "subprocess.CompletedProcess[str]") -> str:
     """cosign prints warnings, and then its error twice."""
     text = done.stderr.rpartition("error during command execution: ")[2].strip()
-    return printable_lines(redact(text))[-1000:] or f"it ended with exit code {done.returncode}"
+    return printable_lines(text)[-1000:] or f"it ended with exit code {done.returncode}"

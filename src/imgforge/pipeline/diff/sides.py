@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from imgforge.cache.tools import run_tool
 from imgforge.lock import lockfile
 from imgforge.lock.session import Session
-from imgforge.lock.tools import run_tool
 from imgforge.matrix import load
 from imgforge.model.errors import InputError
 from imgforge.model.reference import TAG, Reference

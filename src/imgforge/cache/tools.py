@@ -11,9 +11,15 @@ TIMEOUT = 900
 
 
 def run_tool(
-    command: Sequence[str], *, env: Mapping[str, str] | None = None, cwd: Path | None = None
+    command: Sequence[str],
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    timeout: float = TIMEOUT,
+    title: str = "",
+    if_late: str = "",
 ) -> subprocess.CompletedProcess[str]:
-    """The caller judges the exit code. `stderr` is safe to show."""
+    """The caller judges the exit code. `stderr` is safe to show. `if_late` is a timeout's fix."""
     name = Path(command[0]).name
     try:
         done = subprocess.run(
@@ -24,7 +30,7 @@ def run_tool(
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            timeout=TIMEOUT,
+            timeout=timeout,
             check=False,
         )
     except FileNotFoundError:
@@ -32,6 +38,8 @@ def run_tool(
             f"{name} is not installed", fix=f"run `sudo apt-get install {name}`"
         ) from None
     except subprocess.TimeoutExpired:
-        raise ServiceError(f"{name} did not finish in {TIMEOUT} s") from None
+        raise ServiceError(f"{title or name} did not finish in {timeout} s", fix=if_late) from None
+    except OSError as error:
+        raise ServiceError(f"cannot run {command[0]}", cause=str(error.strerror)) from error
     done.stderr = redact(done.stderr)
     return done
