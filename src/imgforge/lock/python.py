@@ -3,7 +3,8 @@
 import re
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from imgforge.lock.knowledge import name_of, table
 from imgforge.lock.session import Session
 from imgforge.lock.uv import NoSolution, Question, Resolved, solve
 from imgforge.lock.wheels import lock_wheels
-from imgforge.model.errors import InputError
+from imgforge.model.errors import InputError, ServiceError
 from imgforge.model.limits import Limit, limits_for, satisfies
 from imgforge.model.lock import Artifact, LockedPython, Source
 
@@ -91,6 +92,7 @@ class _Search:
     overrides: list[str] = field(default_factory=list)
     sources: dict[str, Source] = field(default_factory=dict)
     stubs: dict[str, Path] = field(default_factory=dict)
+    last: Mapping[str, Resolved] = field(default_factory=dict)  # the index's latest answer
 
     def run(self) -> dict[str, Resolved]:
         base, spec, have = self.base, self.base.spec, self.base.versions
@@ -115,7 +117,7 @@ class _Search:
         while True:
             before = self._size()
             try:
-                resolved = solve(self._question(), base.target, self.session.host)
+                resolved = self._solve()
             except NoSolution as error:
                 for name in _NO_WHEEL.findall(str(error)):
                     self._compile(name, unless_absent=error)
@@ -153,6 +155,28 @@ class _Search:
 
     def _size(self) -> int:
         return sum(map(len, (self.needs, self.bounds, self.overrides, self.sources)))
+
+    def _solve(self) -> dict[str, Resolved]:
+        """A relock's later round mostly returns to the kept pins, and then needs no index."""
+        question, target, host = self._question(), self.base.target, self.session.host
+        if self.last and self.keep and not question.indexes:  # those have a new address each time
+            with suppress(NoSolution, ServiceError):
+                resolved = solve(replace(question, offline=True), target, host)
+                if all(map(self._is_first_choice, resolved.values())):
+                    return resolved
+        self.last = resolved = solve(question, target, host)
+        return resolved
+
+    def _is_first_choice(self, package: Resolved) -> bool:
+        """Offline, uv passes over a release that it has not cached, and says nothing."""
+        name, last = package.name, self.last.get(package.name)
+        if last is None:
+            return False
+        kept = self.keep.get(name)
+        asked = (Requirement(root) for root in self._roots() if name_of(root) == name)
+        if kept and all(satisfies(kept, root.specifier) for root in asked):
+            return package.version == kept
+        return package.version == last.version
 
     def _question(self) -> Question:
         fixed = self.base.fixed() - set(map(name_of, self.overrides)) | self.sources.keys()
