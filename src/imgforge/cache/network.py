@@ -31,8 +31,10 @@ def signed_in(url: str, index_url: str | None) -> str:
 def trust() -> ssl.SSLContext:
     """The system's CAs, or those that the usual variables name."""
     context = ssl.create_default_context()  # OpenSSL itself reads SSL_CERT_FILE and SSL_CERT_DIR
+    # Parsing a bundle is slow. If OpenSSL could not, another try gives the reason.
+    loaded = os.environ.get("SSL_CERT_FILE") if context.cert_store_stats()["x509"] else None
     for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
-        if path := os.environ.get(variable):
+        if (path := os.environ.get(variable)) and path != loaded:
             try:
                 if os.path.isdir(path):
                     context.load_verify_locations(capath=path)

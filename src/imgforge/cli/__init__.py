@@ -73,6 +73,8 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Imports and a large matrix make many objects and no garbage. The default of 700 suits neither.
     gc.set_threshold(50_000)
+    # httpx loads its own command line, and with it rich and pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         sys.exit(imgforge.main(prog_name="imgforge", standalone_mode=False))
     except click.ClickException as error:
@@ -84,6 +86,8 @@ def main() -> NoReturn:
         _fail(str(error), error.exit_code)
     except OSError as error:  # a full disk, or a folder that cannot be written
         _fail(str(error), ServiceError.exit_code)
+    finally:
+        gc.freeze()  # or Python searches every module for garbage on its way out
 
 
 def _fail(message: str, code: int) -> NoReturn:

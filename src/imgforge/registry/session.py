@@ -4,6 +4,7 @@ import base64
 import ipaddress
 import random
 import re
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -74,15 +75,16 @@ class Session:
             raise InputError(f"{host!r} is not a registry's address", cause=str(error)) from error
         self._local = is_loopback(self._url.host)
         self._scheme_known = not self._local
-        self._client = network.client(TIMEOUT, certificates.trust(host), proxies=not self._local)
-        # A cookie is a credential too, and one that ignores ports.
-        self._client.cookies.jar.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        self._clients: dict[bool, httpx.Client] = {}
         self._authorizations: dict[tuple[str, ...], str] = {}
         self._logins: dict[str, Login | None] = {}
-        self._lock = threading.RLock()
+        self._lock, self._clients_lock = threading.RLock(), threading.Lock()
+        if not self._local:
+            self._client(trusting=True)  # bad settings show now, and not after a build
 
     def close(self) -> None:
-        self._client.close()
+        for client in self._clients.values():
+            client.close()
 
     @property
     def login(self) -> Login | None:
@@ -152,16 +154,32 @@ class Session:
             fix = f"it limits requests: try again {f'in {wait:.0f} s' if wait else 'later'}"
         return ServiceError(f"{self.host} refused to {doing}", cause=cause, fix=fix)
 
+    def _client(self, *, trusting: bool) -> httpx.Client:
+        """CAs are slow to load, so plain HTTP has a client with none, which refuses any TLS."""
+        with self._clients_lock:
+            if trusting not in self._clients:
+                context = (
+                    certificates.trust(self.host)
+                    if trusting
+                    else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                )
+                client = network.client(TIMEOUT, context, proxies=not self._local)
+                # A cookie is a credential too, and one that ignores ports.
+                client.cookies.jar.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+                self._clients[trusting] = client
+            return self._clients[trusting]
+
     def _find_scheme(self) -> httpx.Response:
         if not self._scheme_known:
             try:
-                with self._client.stream("GET", self._url.join("/v2/")):
+                with self._client(trusting=False).stream("GET", self._url.join("/v2/")):
                     pass
             except httpx.HTTPError as error:
                 # A registry that is down says nothing of what it will speak.
-                if "CERTIFICATE" in str(error) or "refused" in str(error):
+                if "refused" in str(error):
                     raise self._failure(error, self._url) from None
-                self._url = httpx.URL(f"http://{self.host}")
+                if "CERTIFICATE" not in str(error):  # only TLS has one to object to
+                    self._url = httpx.URL(f"http://{self.host}")
             self._scheme_known = True
         return httpx.Response(200)
 
@@ -185,11 +203,12 @@ class Session:
             if authorization and _same(url, origin):
                 headers["Authorization"] = authorization
             content = call.content() if callable(call.content) else call.content
-            request = self._client.build_request(
+            client = self._client(trusting=url.scheme == "https")
+            request = client.build_request(
                 call.method, url, headers=headers, content=content, timeout=call.timeout
             )
             try:
-                response = self._client.send(request, stream=True)
+                response = client.send(request, stream=True)
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 raise self._failure(error, url) from None
             if not response.has_redirect_location:

@@ -75,6 +75,11 @@ def test_off_loopback_nothing_travels_over_plain_http(serve, tmp_path, monkeypat
     assert not plain.requests
 
 
+def test_plain_http_on_loopback_loads_no_cas(serve, monkeypatch):
+    monkeypatch.setattr(session.certificates, "trust", lambda host: pytest.fail("loaded"))
+    assert read(serve(lambda request: request.reply(200, MANIFEST))).config == CONFIG
+
+
 def test_a_ca_in_dockers_certs_folder_is_trusted(serve, tmp_path):
     certificate = make_certificate(tmp_path)
     server = serve(lambda request: request.reply(200, MANIFEST), certificate)
