@@ -4,7 +4,7 @@ import json
 import os
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,10 +15,13 @@ import requests
 import urllib3
 from docker.utils.utils import kwargs_from_env
 
+from imgforge.cache.atomic import write_atomically
+from imgforge.cache.store import Store
 from imgforge.engine.discovery import find_host
 from imgforge.engine.halting import HaltableClient
 from imgforge.engine.streams import reader
 from imgforge.model.errors import ServiceError
+from imgforge.model.hashing import hash_value
 from imgforge.model.progress import SILENT, Progress
 from imgforge.model.reference import DIGEST, Reference
 
@@ -160,8 +163,26 @@ class Engine:
         if "io.containerd.snapshotter" not in str(self._info.get("DriverStatus")):
             return image.id
         if image.id not in self._config_digests:
-            self._config_digests[image.id] = self._saved_config_digest(image.id)
+            self._config_digests[image.id] = self._kept_config_digest(image.id)
         return self._config_digests[image.id]
+
+    def _kept_config_digest(self, image: str) -> str:
+        """The ID is a digest of content, but maybe of an index, where the platform decides.
+
+        So would what the engine holds of that index, which the layers tell.
+        """
+        info = self.inspect(image)
+        if info is None:
+            return self._saved_config_digest(image)
+        key = hash_value([image, self.platform, info.platform, info.layers])
+        kept = Store.default().root / "configs" / key
+        with suppress(OSError, ValueError):
+            if DIGEST.fullmatch(digest := kept.read_text(encoding="ascii")):
+                return digest
+        digest = self._saved_config_digest(image)
+        with suppress(OSError):  # it only saves time
+            write_atomically(kept, digest)
+        return digest
 
     def _saved_config_digest(self, image: str) -> str:
         with self.save(image) as archive:
