@@ -1,7 +1,7 @@
 """The reports that are attached to an image, and which of them still count."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Literal
@@ -12,7 +12,7 @@ from imgforge.model.report import Report
 from imgforge.publish import kinds
 from imgforge.registry.client import Registry
 from imgforge.registry.manifest import Manifest
-from imgforge.registry.referrers import Attachment, attach, read, referrers
+from imgforge.registry.referrers import Attachment, attach_all, read, referrers
 from imgforge.report import json_format
 
 Origin = Literal["matrix", "image"]  # `verify --image` knows no pins, workloads or waivers
@@ -60,13 +60,23 @@ def standing(reports: Iterable[Attached]) -> list[Attached]:
 
 
 def attach_report(
-    registry: Registry, pinned: Reference, manifest: Manifest, report: Report, origin: Origin
+    registry: Registry,
+    pinned: Reference,
+    manifest: Manifest,
+    report: Report,
+    origin: Origin,
+    evidence: Sequence[Attachment] = (),
+    known: Sequence[Attached] | None = None,
 ) -> Reference:
-    """Returns the attachment's name. A report that already stands is not attached again."""
-    for each in standing(attached_reports(registry, pinned, manifest)):
+    """Returns the attachment's name. A report that already stands is not attached again.
+
+    `evidence` is attached before it. `known` are the image's reports, if they have just been read.
+    """
+    for each in standing(attached_reports(registry, pinned, manifest) if known is None else known):
         if (each.report, each.origin) == (report, origin):
+            attach_all(registry, pinned, manifest, evidence)
             return each.name
     created = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     data = json.dumps(json_format.dump(report)).encode()
     attachment = Attachment(kinds.REPORT, data, {CREATED: created, _ORIGIN: origin})
-    return pinned.with_digest(attach(registry, pinned, manifest, attachment))
+    return pinned.with_digest(attach_all(registry, pinned, manifest, [*evidence, attachment])[-1])

@@ -1,6 +1,7 @@
 """Files attached to an image, as OCI referrers."""
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from imgforge.model.errors import ServiceError
@@ -39,23 +40,41 @@ def attach(registry: Registry, name: Reference, subject: Manifest, attachment: A
 def attach_all(
     registry: Registry, name: Reference, subject: Manifest, attachments: Sequence[Attachment]
 ) -> list[str]:
-    """Faster than one by one, as a fallback tag is written once."""
-    manifests = []
-    for attachment in attachments:
-        registry.put_blob(name, b"{}")
-        registry.put_blob(name, attachment.data)
-        manifests.append(
-            Manifest.of(
-                OCI_MANIFEST,
-                artifactType=attachment.kind,
-                config=describe(EMPTY, b"{}"),
-                layers=[describe(attachment.kind, attachment.data)],
-                subject=subject.descriptor,
-                **({"annotations": dict(attachment.annotations)} if attachment.annotations else {}),
-            )
+    """Faster than one by one, as a fallback tag is written once. They are listed in order."""
+    if attachments:
+        _put_blobs(registry, name, {b"{}", *(attachment.data for attachment in attachments)})
+    manifests = [
+        Manifest.of(
+            OCI_MANIFEST,
+            artifactType=attachment.kind,
+            config=describe(EMPTY, b"{}"),
+            layers=[describe(attachment.kind, attachment.data)],
+            subject=subject.descriptor,
+            **({"annotations": dict(attachment.annotations)} if attachment.annotations else {}),
         )
+        for attachment in attachments
+    ]
     put_referrers(registry, name.with_digest(subject.digest), manifests)
     return [manifest.digest for manifest in manifests]
+
+
+def _put_blobs(registry: Registry, name: Reference, blobs: Iterable[bytes]) -> None:
+    """Side by side, as each takes three requests. Ctrl-C would have to wait for a pool."""
+    errors: list[Exception] = []
+
+    def put(data: bytes) -> None:
+        try:
+            registry.put_blob(name, data)
+        except Exception as error:
+            errors.append(error)
+
+    threads = [threading.Thread(target=put, args=(data,), daemon=True) for data in blobs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[0]
 
 
 def put_referrers(registry: Registry, subject: Reference, manifests: Sequence[Manifest]) -> None:
