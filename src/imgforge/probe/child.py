@@ -6,6 +6,7 @@ where the problem is "raised", "crashed" or "timeout". Arguments and values are 
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import os
@@ -68,12 +69,22 @@ def python(function: Callable[..., Any], *arguments: str) -> list[str]:
 def task(function: Callable[..., Any], arguments: Sequence[Any]) -> Iterator[str]:
     """A folder that holds one call and, later, its result and output."""
     with _folder() as folder:
-        write_json(f"{folder}/call", [function.__module__, function.__name__, arguments])
+        describe_call(folder, function, arguments)
         yield folder
+
+
+def describe_call(folder: str, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
+    write_json(f"{folder}/call", [function.__module__, function.__name__, arguments])
+
+
+def collect_seldom() -> None:
+    """Imports make little garbage, and by default spend a fifth of their time looking for it."""
+    gc.set_threshold(50_000)
 
 
 def perform(folder: str) -> NoReturn:
     """The child's side. It skips exit handlers, where foreign code may hang."""
+    collect_seldom()
     module, name, arguments = json.loads(Path(folder, "call").read_text())
     try:
         value = getattr(importlib.import_module(module), name)(*arguments)

@@ -15,6 +15,7 @@ from . import child, with_torch
 
 def main(request_file: str, inventory_file: str) -> None:
     """The file is rewritten after each section, so a probe that is killed leaves what it had."""
+    child.collect_seldom()
     request = json.loads(Path(request_file).read_text(encoding="utf-8"))
     inventory: dict[str, dict[str, Any]] = {"sections": {}, "failures": {}}
     lock = threading.Lock()

@@ -6,14 +6,10 @@ and cost milliseconds. Results are those of `child.call`, with one more problem:
 
 from __future__ import annotations
 
-import functools
-import importlib
 import importlib.util
 import json
 import os
-import signal
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -21,32 +17,38 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Callable
 
-from . import child
+from . import child, forking
 
 IMPORT_TIMEOUT = 300
-_POLL = 0.02
 _lock = threading.Lock()
+_locks: dict[str, threading.Lock] = {}
+_servers: dict[str, _Server] = {}
 
 
 def imported() -> child.Result:
     """What became of `import torch`."""
     if importlib.util.find_spec("torch") is None:
         return {"problem": "no-torch", "detail": "torch is not installed", "output": ""}
-    with _lock:
-        return _server().started
+    return _server("torch", IMPORT_TIMEOUT).started
 
 
-def call(function: Callable[..., Any], *arguments: Any, timeout: float = 60) -> child.Result:
+def call(
+    function: Callable[..., Any], *arguments: Any, timeout: float = 60, first: str | None = None
+) -> child.Result:
+    """`first` is a module that the function begins by importing. Calls that name the same one
+    fork from one process, which has imported torch and then just that."""
     started = imported()
     if "problem" in started:
         return {**started, "problem": "no-torch"}
-    server = _server()
-    with child.SLOTS, child.task(function, arguments) as folder:
-        with _lock:
-            os.write(server.calls, json.dumps([folder, timeout]).encode() + b"\n")
-        if not server.wait_for(Path(folder, "status"), timeout + 30):
-            return child.collect(folder, server.process.poll(), timeout)
-        return child.collect(folder, json.loads(Path(folder, "status").read_text()), timeout)
+    if first and first != "torch":
+        branch = _server(first, timeout)
+        if branch.started.get("problem") == "timeout":
+            return dict(branch.started)
+        if branch.started.get("value"):
+            result = branch.call(function, arguments, timeout)
+            output = branch.started["output"] + result["output"]
+            return {**result, "output": output[-child.OUTPUT_LIMIT :]}
+    return _servers["torch"].call(function, arguments, timeout)
 
 
 def call_if_possible(function: Callable[..., Any], *arguments: Any) -> child.Result:
@@ -56,81 +58,105 @@ def call_if_possible(function: Callable[..., Any], *arguments: Any) -> child.Res
 
 
 def stop() -> None:
-    if _server.cache_info().currsize:
-        _server().stop()
-        _server.cache_clear()
+    while _servers:
+        _servers.popitem()[1].stop()
+
+
+def _server(module: str, timeout: float) -> _Server:
+    with _lock:
+        lock = _locks.setdefault(module, threading.Lock())
+    with lock:
+        if module not in _servers:
+            _servers[module] = _Root() if module == "torch" else _Branch(module, timeout)
+        return _servers[module]
 
 
 class _Server:
+    """The probe's end of `forking.serve`."""
+
+    started: child.Result
+
     def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="probe-")
-        folder = self._folder.name
-        reading, self.calls = os.pipe()
-        with open(f"{folder}/output", "wb") as output:
-            self.process = subprocess.Popen(
-                child.python(serve, folder, str(reading)),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=[reading],
-                start_new_session=True,
-            )
-        os.close(reading)
-        self.wait_for(Path(folder, "result"), IMPORT_TIMEOUT)
-        self.started = child.collect(folder, self.process.poll(), IMPORT_TIMEOUT)
+        self._temporary = tempfile.TemporaryDirectory(prefix="probe-")
+        self.folder = self._temporary.name
+        os.mkfifo(f"{self.folder}/calls", 0o600)
+        self._calls = os.open(f"{self.folder}/calls", os.O_RDWR)
+
+    def ending(self) -> int | None:
+        """Its exit status, once it has ended."""
+        raise NotImplementedError
+
+    def send(self, folder: str, timeout: float | None) -> None:
+        os.write(self._calls, json.dumps([folder, timeout]).encode() + b"\n")
+
+    def call(self, function: Callable[..., Any], arguments: Any, timeout: float) -> child.Result:
+        with child.SLOTS, child.task(function, arguments) as folder:
+            self.send(folder, timeout)
+            if not self.wait_for(Path(folder, "status"), timeout + 30):
+                return child.collect(folder, self.ending(), timeout)
+            return child.collect(folder, json.loads(Path(folder, "status").read_text()), timeout)
 
     def wait_for(self, file: Path, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
-        while not file.exists() and self.process.poll() is None and time.monotonic() < deadline:
-            time.sleep(_POLL)
+        while not file.exists() and self.ending() is None and time.monotonic() < deadline:
+            time.sleep(forking.POLL)
         return file.exists()
 
+    def await_start(self, timeout: float) -> None:
+        self.wait_for(Path(self.folder, "result"), timeout)
+        self.started = child.collect(self.folder, self.ending(), timeout)
+
     def stop(self) -> None:
-        os.close(self.calls)
-        child.kill_group(self.process.pid)
-        self.process.wait()
-        self._folder.cleanup()
+        os.close(self._calls)
+        self._temporary.cleanup()
 
 
-@functools.lru_cache(maxsize=None)
-def _server() -> _Server:
-    return _Server()
+class _Root(_Server):
+    def __init__(self) -> None:
+        super().__init__()
+        with open(f"{self.folder}/output", "wb") as output:
+            self._process = subprocess.Popen(
+                child.python(forking.serve_torch, self.folder),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        self.await_start(IMPORT_TIMEOUT)
+
+    def ending(self) -> int | None:
+        return self._process.poll()
+
+    def stop(self) -> None:
+        child.kill_group(self._process.pid)
+        self._process.wait()
+        super().stop()
 
 
-def serve(folder: str, calls: str) -> None:
-    try:
-        torch = importlib.import_module("torch")
-        child.write_json(f"{folder}/result", {"value": str(torch.__version__)})
-    except BaseException as error:
-        child.write_json(f"{folder}/result", child.raised(error))
-        return
-    sys.stdout.flush()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    for line in os.fdopen(int(calls)):
-        if os.fork() == 0:
-            try:
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                _supervise(*json.loads(line))
-            finally:
-                os._exit(0)
+class _Branch(_Server):
+    """A call to the root that lasts."""
 
+    def __init__(self, module: str, timeout: float) -> None:
+        super().__init__()
+        self._root = _servers["torch"]
+        child.describe_call(self.folder, forking.serve_after, [module, self.folder])
+        with child.SLOTS:
+            self._root.send(self.folder, None)
+            self.await_start(timeout)
+        if self.started.get("problem") == "timeout":
+            self._end()
 
-def _supervise(folder: str, timeout: float) -> None:
-    worker = os.fork()
-    if worker == 0:
-        os.setsid()
-        output = os.open(f"{folder}/output", os.O_WRONLY | os.O_CREAT, 0o600)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        child.perform(folder)
-    status = None
-    deadline = time.monotonic() + timeout
-    while status is None and time.monotonic() < deadline:
-        time.sleep(_POLL)
-        ended, code = os.waitpid(worker, os.WNOHANG)
-        if ended:
-            status = -os.WTERMSIG(code) if os.WIFSIGNALED(code) else os.WEXITSTATUS(code)
-    child.kill_group(worker)
-    with suppress(ChildProcessError):
-        os.waitpid(worker, 0)
-    child.write_json(f"{folder}/status", status)
+    def ending(self) -> int | None:
+        with suppress(FileNotFoundError):
+            return int(Path(self.folder, "status").read_text())
+        return self._root.ending()
+
+    def _end(self) -> None:
+        if not Path(self.folder, "status").exists():
+            with suppress(FileNotFoundError):
+                child.kill_group(int(Path(self.folder, "pid").read_text()))
+                self.wait_for(Path(self.folder, "status"), 30)
+
+    def stop(self) -> None:
+        self._end()
+        super().stop()

@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -6,7 +7,7 @@ import sys
 import pytest
 
 from imgforge.probe import child, main, virtual_card, with_torch
-from imgforge.probe.sections import imports
+from imgforge.probe.sections import frameworks, imports
 
 MODULES = {
     "torch": "import os\n__version__ = '0'\nopen(os.environ['IMPORTS'], 'a').write('once')",
@@ -66,3 +67,42 @@ def test_a_process_can_give_up_netlink_and_keep_other_sockets():
         "socket.socketpair(); socket.socket(); print(card.netlink_answers(socket.NETLINK_ROUTE))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], timeout=60) == b"False\n"
+
+
+NOTED = "import os\nopen(os.environ['IMPORTS'], 'a').write(' big')\nprint('big')\n"
+
+
+def test_calls_share_their_first_import_and_nothing_else(site):
+    (site / "big.py").write_text(NOTED + "seen = []")
+    uses = [{"name": "big", "run": "import big; assert not big.seen; big.seen.append(1)"}]
+    for _ in range(2):
+        result = with_torch.call(frameworks.try_in_order, uses, first="big")
+        assert result == {"value": None, "output": "big\n"}
+    assert with_torch.call(imports.load, "crashes", first="big")["problem"] == "crashed"
+    assert with_torch.call(imports.load, "hangs", first="big", timeout=0.3)["problem"] == "timeout"
+    assert (site / "imports").read_text() == "once big"
+    alone = [{"name": "alone", "run": "import sys; assert 'big' not in sys.modules"}]
+    assert with_torch.call(frameworks.try_in_order, alone)["value"] is None
+
+
+@pytest.mark.parametrize("module", ["sound", "raises", "crashes", "exits", "hangs"])
+def test_a_shared_import_gives_the_facts_of_a_lone_one(site, module):
+    timeout = 0.3 if module == "hangs" else 60
+    alone = with_torch.call(imports.load, module, timeout=timeout)
+    assert with_torch.call(imports.load, module, timeout=timeout, first=module) == alone
+
+
+def test_an_import_that_starts_a_thread_is_not_shared(site):
+    start = "import threading, time\nt = threading.Thread(target=time.sleep, args=[600])\nt.start()"
+    (site / "big.py").write_text(start)
+    uses = [{"name": "big", "run": "import big; assert big.t.is_alive()"}]
+    assert with_torch.call(frameworks.try_in_order, uses, first="big")["value"] is None
+
+
+def test_a_shared_import_ends_with_the_probe(site):
+    (site / "big.py").write_text("import os\nprint(os.getpid())")
+    pid = int(with_torch.call(imports.load, "big", first="big")["output"])
+    os.kill(pid, 0)
+    with_torch.stop()
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)

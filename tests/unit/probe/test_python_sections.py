@@ -45,3 +45,16 @@ def test_an_error_that_is_its_own_cause_ends():
     error = ValueError("again")
     error.__cause__ = error
     assert child.raised(error)["detail"] == "ValueError: again"
+
+
+@pytest.mark.parametrize(
+    ("use", "module"),
+    [
+        ({"name": "peft:get_peft_model"}, "peft"),
+        ({"name": "nms", "run": "import torch, torchvision\n"}, "torchvision"),
+        ({"name": "mmcv._ext", "run": "from importlib import util\n"}, "importlib"),
+        ({"name": "late", "run": "x = 1\nimport peft\n"}, ""),
+    ],
+)
+def test_what_a_use_imports_first(use, module):
+    assert frameworks.first_import(use) == module

@@ -18,7 +18,7 @@ from .. import child, with_torch
 from ..binaries import SharedObject, shared_objects
 from ..distributions import installed
 from ..elf import Elf, ElfError
-from .imports import STRAYS, runner
+from .imports import STRAYS, after_torch, runner
 
 TIMEOUT = 120
 CRASHES = 3  # of one distribution, before its other modules are left alone
@@ -49,7 +49,10 @@ def gather(request: dict[str, Any]) -> dict[str, dict[str, child.Result]]:
             failure = {"problem": "raised", "detail": detail, "output": ""}
             return {module_name(chosen[0].relative): failure}
         modules = sorted({module_name(file.relative) for file in usable})
-        return _import(with_torch.call if linked else runner(present[name]), modules)
+        if not modules:
+            return {}
+        choose = after_torch if linked else runner
+        return _import(lambda first: choose(name, present[name], first, request), modules)
 
     with ThreadPoolExecutor(4) as pool:
         return {name: found for name, found in zip(owned, pool.map(attempt, owned)) if found}
@@ -79,14 +82,16 @@ def import_each(modules: list[str], journal: str) -> None:
             file.write(json.dumps(result) + "\n")
 
 
-def _import(run: Callable[..., child.Result], modules: list[str]) -> dict[str, child.Result]:
+def _import(
+    run_from: Callable[[str], Callable[..., child.Result]], modules: list[str]
+) -> dict[str, child.Result]:
     results: dict[str, child.Result] = {}
     for _ in range(CRASHES):
         left = modules[len(results) :]
         if not left:
             break
         with tempfile.NamedTemporaryFile(prefix="probe-") as journal:
-            ending = run(import_each, left, journal.name, timeout=TIMEOUT)
+            ending = run_from(left[0])(import_each, left, journal.name, timeout=TIMEOUT)
             done = [json.loads(line) for line in Path(journal.name).read_text().splitlines()]
         results.update(zip(left, [*done, ending]))
         if ending.get("problem") == "timeout":

@@ -21,7 +21,7 @@ def gather(request: dict[str, Any]) -> dict[str, Any]:
     present = installed()
     wanted = {name for names in unmet.values() for name in names} & present.keys()
     return {
-        "imports": attempt_all(sorted(unmet)[:MOST]),
+        "imports": attempt_all(sorted(unmet)[:MOST], request),
         "modules": {name: modules(name, present[name]) for name in wanted},
     }
 

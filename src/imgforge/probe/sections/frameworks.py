@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .. import child, with_torch
 from ..distributions import installed
-from .imports import TIMEOUT
+from .imports import TIMEOUT, after_torch
+
+_OPENING = re.compile(r"(?:from|import(?: torch,)?) (\w+)")
 
 
 class PlaceholderError(Exception):
@@ -16,14 +19,15 @@ class PlaceholderError(Exception):
 
 
 def gather(request: dict[str, Any]) -> list[dict[str, Any]]:
-    present = installed().keys()
+    present = installed()
 
     def attempt(row: dict[str, Any]) -> dict[str, Any] | None:
         owners = [name for name in row["distributions"] if name in present]
-        uses = [use for use in row["uses"] if set(use.get("with", ())) <= present]
+        uses = [use for use in row["uses"] if set(use.get("with", ())) <= present.keys()]
         if not (owners and uses):
             return None
-        run = child.call if "problem" in with_torch.imported() else with_torch.call
+        shared = after_torch(owners[0], present[owners[0]], first_import(uses[0]), request)
+        run = child.call if "problem" in with_torch.imported() else shared
         result = run(try_in_order, uses, timeout=TIMEOUT)
         if result.get("value"):
             result = {**result.pop("value"), "output": result["output"]}
@@ -31,6 +35,14 @@ def gather(request: dict[str, Any]) -> list[dict[str, Any]]:
 
     with ThreadPoolExecutor(4) as pool:
         return [found for found in pool.map(attempt, request.get("frameworks", [])) if found]
+
+
+def first_import(use: dict[str, Any]) -> str:
+    """The module that a use begins with, torch aside. Empty if it begins otherwise."""
+    if "run" not in use:
+        return str(use["name"]).partition(":")[0]
+    opening = _OPENING.match(use["run"])
+    return opening[1] if opening else ""
 
 
 def try_in_order(uses: list[dict[str, Any]]) -> child.Result | None:

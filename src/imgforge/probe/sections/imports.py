@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import metadata
 from typing import Any, Callable
 
@@ -20,10 +21,12 @@ STRAYS = frozenset(
 
 
 def gather(request: dict[str, Any]) -> dict[str, Any]:
-    return attempt_all(request.get("imports", []))
+    return attempt_all(request.get("imports", []), request)
 
 
-def attempt_all(names: list[str]) -> dict[str, dict[str, child.Result] | None]:
+def attempt_all(
+    names: list[str], request: dict[str, Any]
+) -> dict[str, dict[str, child.Result] | None]:
     """By distribution: each module's result, or None where the distribution is absent."""
     present = installed()
 
@@ -32,16 +35,30 @@ def attempt_all(names: list[str]) -> dict[str, dict[str, child.Result] | None]:
             return None
         if name == "torch":
             return {"torch": with_torch.imported()}
-        run = runner(present[name])
-        return {m: run(load, m, timeout=TIMEOUT) for m in modules(name, present[name])}
+        return {
+            module: runner(name, present[name], module, request)(load, module, timeout=TIMEOUT)
+            for module in modules(name, present[name])
+        }
 
     with ThreadPoolExecutor(8) as pool:
         return dict(zip(names, pool.map(attempt, names)))
 
 
-def runner(distribution: metadata.Distribution) -> Callable[..., child.Result]:
+def runner(
+    name: str, distribution: metadata.Distribution, module: str, request: dict[str, Any]
+) -> Callable[..., child.Result]:
+    """For a function that begins by importing `module`."""
     shared = _needs_torch(distribution) and "value" in with_torch.imported()
-    return with_torch.call if shared else child.call
+    return after_torch(name, distribution, module, request) if shared else child.call
+
+
+def after_torch(
+    name: str, distribution: metadata.Distribution, module: str, request: dict[str, Any]
+) -> Callable[..., child.Result]:
+    """Several sections import a framework after torch, so they share the process that has."""
+    is_framework = any(name in row["distributions"] for row in request.get("frameworks", ()))
+    first = module.partition(".")[0] if is_framework and _needs_torch(distribution) else None
+    return partial(with_torch.call, first=first)
 
 
 def modules(name: str, distribution: metadata.Distribution) -> list[str]:
