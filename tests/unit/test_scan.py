@@ -60,3 +60,28 @@ def test_a_layer(pack):
     assert scan["secrets"] == [["/root/.ssh/id", "a private key"]]
     assert scan["owners"] == [[300000, "/root/.ssh/id"]]
     assert scan["zstd"] is (pack is not bytes)
+
+
+def _tar(files, format=tarfile.PAX_FORMAT):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=format) as tar:
+        for name, data in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("format", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
+def test_what_follows_a_skipped_file_is_read(format):
+    long = "opt/" + "deep/" * 40 + "notes"
+    files = {"big": bytes(5_000_001), "binary": bytes(20000), long: b" " * 8180 + TOKEN}
+    scan = scan_layer(io.BufferedReader(io.BytesIO(_tar(files, format))))
+    assert scan["secrets"] == [[f"/{long}", "a Hugging Face token"]]
+
+
+@pytest.mark.parametrize("size", [20000, 5_000_000])
+def test_a_layer_that_is_cut_short_is_not_passed(size):
+    cut = _tar({"first": b"x" * size, "key": KEY})[: size // 2]
+    with pytest.raises(tarfile.ReadError):
+        scan_layer(io.BufferedReader(io.BytesIO(cut)))

@@ -4,16 +4,14 @@ import io
 import re
 import tarfile
 from collections.abc import Iterator
-from typing import IO, Any
-
-import zstandard
+from typing import Any
 
 from imgforge.scan import secrets
+from imgforge.scan.tar import ZSTD, open_tar
 
 LARGEST_FILE = 1 << 20  # credentials are small
 ROOTLESS_IDS = 65535
 MOST_FOUND = 200
-_ZSTD = b"\x28\xb5\x2f\xfd"
 _SETTINGS = re.compile(
     r"/(pip\.conf|uv\.toml|\.pypirc|\.npmrc|\.condarc|\.git-credentials|\.gitconfig|\.git/config"
     r"|\.env|\.bash_history|\.bashrc|\.profile|\.s3cfg|\.docker/config\.json|\.aws/credentials"
@@ -32,12 +30,10 @@ _SAMPLE = re.compile(
 
 
 def scan_layer(stream: io.BufferedReader) -> dict[str, Any]:
-    zstd = stream.peek(4).startswith(_ZSTD)
-    source: IO[bytes] = zstandard.ZstdDecompressor().stream_reader(stream) if zstd else stream
+    zstd = stream.peek(4).startswith(ZSTD)
     found: list[list[str]] = []
     owners: dict[int, str] = {}
-    # tarfile copies its buffer at each read, so a small one is quicker over many small files.
-    with tarfile.open(fileobj=source, mode="r|*", bufsize=1 << 16) as layer:
+    with open_tar(stream) as layer:
         while member := layer.next():
             path = "/" + member.name.removeprefix("./").lstrip("/")
             owner = max(member.uid, member.gid)
@@ -58,9 +54,9 @@ def _secrets(path: str, layer: tarfile.TarFile, member: tarfile.TarInfo) -> Iter
     if packaged and _SAMPLE.search(path):
         return
     file = layer.extractfile(member)
-    text = file.read() if file else b""
-    if b"\0" in text[:8192]:
+    if not file or b"\0" in (head := file.read(8192)):
         return
+    text = head + file.read()
     netrc = bool(_NETRC.search(path))
     if not packaged and (netrc or _SETTINGS.search(path)):
         yield from secrets.in_settings(text, netrc=netrc)
