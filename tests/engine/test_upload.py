@@ -15,7 +15,7 @@ from imgforge.engine.layers import pushed, read_config, read_layers, shelf, sink
 from imgforge.model.errors import InputError, ServiceError
 from imgforge.model.progress import SILENT
 from imgforge.model.reference import Reference
-from imgforge.publish.upload import upload
+from imgforge.publish.upload import Ahead, packing, packing_ahead, upload
 from imgforge.registry.client import Registry
 from imgforge.registry.manifest import Manifest
 from imgforge.scan.image import scan_layers
@@ -332,3 +332,65 @@ def test_an_image_with_no_name_is_not_lost(engine, load, store, large):
         assert engine.inspect(named.id)
     finally:
         engine.remove(named.id)
+
+
+def checked(engine, image, home, store, **options):
+    """Scans as a `build --push` does, and gives what that compressed."""
+    ahead = Ahead(store, "gzip")
+    with Registry(home.host) as registry:
+        companion = packing_ahead(ahead, registry, store, None, options.get("like", ()))
+        scan_layers(engine, image, store, SILENT, companion)
+    return ahead
+
+
+@pytest.fixture
+def no_shelf(monkeypatch):
+    monkeypatch.setattr(shelf, "LARGEST_LAYER", 0)
+
+
+def test_the_checks_compress_for_the_upload(engine, load, home, store, saves, sent, no_shelf):
+    image = load(layer(2 << 20), layer())
+    ahead = checked(engine, image, home, store)
+    assert not sent
+    manifest = put(engine, image, home, store, ahead=ahead)
+    assert len(saves) == 1
+    elsewhere = replace(home, path=f"{home.path}-plain")
+    assert put(engine, image, elsewhere, Store(store.root / "other")).digest == manifest.digest
+
+
+def test_nothing_is_compressed_where_the_registry_has_most(engine, load, home, store, no_shelf):
+    heavy = layer(1 << 20)
+    with Registry(home.host) as registry:
+        first = put(engine, load(heavy), home, Store(store.root / "other"))
+        registry.put_manifest(home.with_tag("old"), first)
+    image = load(heavy, layer())
+    ahead = checked(engine, image, home, store, like=[home.with_tag("old")])
+    assert [ahead.claim(diff_id) for diff_id in image.layers] == [None, None]
+    unhinted = checked(engine, image, home, Store(store.root / "new"))
+    with unhinted.claim(image.layers[0]).file as file:
+        assert file.tell() > 1 << 20
+
+
+def test_a_full_disk_while_compressing_ahead_costs_only_a_second_read(
+    engine, load, home, store, saves, no_shelf, monkeypatch, tmp_path
+):
+    image = load(layer(12 << 20))
+    with monkeypatch.context() as patch, open("/dev/full", "wb") as full:
+        patch.setattr(packing, "nameless_file", lambda store: full)
+        ahead = checked(engine, image, home, store)
+    manifest = put(engine, image, home, store, ahead=ahead)
+    assert len(saves) == 2
+    assert copied(home, manifest, tmp_path / "copy")[1:] == list(image.layers)
+
+
+def test_a_damaged_kept_layer_comes_with_the_save_that_is_under_way(
+    engine, load, home, store, saves, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(shelf, "LARGEST_LAYER", 1 << 19)
+    image = load(layer(1 << 20), layer())
+    scan_layers(engine, image, store, SILENT)
+    [kept] = (store.root / "layers" / "tars").iterdir()
+    kept.write_bytes(layer())
+    manifest = put(engine, image, home, store)
+    assert len(saves) == 2
+    assert copied(home, manifest, tmp_path / "copy")[1:] == list(image.layers)

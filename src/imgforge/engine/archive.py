@@ -1,13 +1,13 @@
 """Takes an image out of one engine, and puts it into another."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 
 from imgforge.engine.client import Engine, engine_errors
 from imgforge.model.errors import ServiceError
 
 
-def export(engine: Engine, image: str) -> Iterator[bytes]:
+def export(engine: Engine, image: str) -> Generator[bytes, None, None]:
     """The bytes of `docker save`. Saved by its ID, an image carries no name."""
     with engine_errors(f"save {image}"):
         yield from engine.api.get_image(image)

@@ -1,7 +1,10 @@
 """Adapts the SDK's iterators of chunks to readers."""
 
 import io
-from collections.abc import Iterable
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 
@@ -27,3 +30,25 @@ class _Chunks(io.RawIOBase):
 
 def reader(chunks: Iterable[bytes]) -> BinaryIO:
     return io.BufferedReader(_Chunks(chunks), 1 << 20)
+
+
+@contextmanager
+def begun(chunks: Generator[bytes, None, None]) -> Iterator[Iterator[bytes]]:
+    """Asks for the first chunk at once. Leaving does not wait for it."""
+    first: Future[bytes] = Future()
+
+    def ask() -> None:
+        try:
+            first.set_result(next(chunks, b""))
+        except BaseException as error:
+            first.set_exception(error)
+
+    def whole() -> Iterator[bytes]:
+        yield first.result()
+        yield from chunks
+
+    threading.Thread(target=ask, daemon=True).start()
+    try:
+        yield whole()
+    finally:
+        first.add_done_callback(lambda _: chunks.close())

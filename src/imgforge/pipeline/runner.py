@@ -6,6 +6,7 @@ from pathlib import Path
 
 from imgforge.checks import basis
 from imgforge.engine.client import ImageInfo, Listed
+from imgforge.engine.layers import Companion
 from imgforge.lock.base import held_base
 from imgforge.lock.fetch import DroppedError, fetch_inputs
 from imgforge.lock.session import Session
@@ -80,7 +81,7 @@ class Runner:
             store.verified(artifact.sha256, artifact.file)
         return lock
 
-    def build(self, spec: ImageSpec, policy: Policy) -> Report:
+    def build(self, spec: ImageSpec, policy: Policy, companion: Companion | None = None) -> Report:
         """The caller takes a child's parents through this first."""
         folder = self.project.folder(spec)
         if self.has_private_parent(spec):
@@ -100,7 +101,7 @@ class Runner:
         if report and current and report.passed and not self.gpus:
             self.session.progress.say(f"{spec.tag}: it has passed these checks before")
             return report
-        return self._verify(spec, expected)
+        return self._verify(spec, expected, companion=companion)
 
     def verify(
         self, spec: ImageSpec, cluster: Cluster | None = None, only: Sequence[str] = ()
@@ -183,12 +184,20 @@ class Runner:
     def _expectation(self, spec: ImageSpec, lock: Lock) -> Expectation:
         return inherit(self.project, spec, lock, expectation(spec, lock))
 
-    def _verify(self, spec: ImageSpec, expected: Expectation, only: Sequence[str] = ()) -> Report:
+    def _verify(
+        self,
+        spec: ImageSpec,
+        expected: Expectation,
+        only: Sequence[str] = (),
+        companion: Companion | None = None,
+    ) -> Report:
         self._use_listing = False
         engine, progress = self.session.engine, self.session.progress
         progress.say(f"{spec.tag}: verifying")
         gpus = use_gpus(engine, self.gpus)
-        report = verify_image(engine, local_name(spec), expected, progress, only=only, gpus=gpus)
+        report = verify_image(
+            engine, local_name(spec), expected, progress, only=only, gpus=gpus, companion=companion
+        )
         if not only and expected.cluster == spec.cluster:
             self.project.write_report(report)
         return report

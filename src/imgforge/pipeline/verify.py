@@ -10,6 +10,7 @@ from imgforge.checks.catalogue import HOST, select_checks
 from imgforge.checks.frame import Check
 from imgforge.engine.client import Engine
 from imgforge.engine.gpus import has_gpus
+from imgforge.engine.layers import Companion
 from imgforge.model.errors import InputError
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Inventory
@@ -29,6 +30,7 @@ def verify_image(
     *,
     only: Sequence[str] = (),
     gpus: bool = False,
+    companion: Companion | None = None,
 ) -> Report:
     """Everything runs by ID, so the report is about one image even if its name moves meanwhile.
 
@@ -43,7 +45,8 @@ def verify_image(
     if not only:
         request["sections"] = sorted({*request["sections"], *SECTIONS})
     with progress.stage("verify"):
-        inventory = _measure(Examined(engine, info, expectation, request, gpus, progress), chosen)
+        examined = Examined(engine, info, expectation, request, gpus, progress, companion)
+        inventory = _measure(examined, chosen)
     if not inventory.no_probe and any(c.id in ("workload.*", "smoke.*") for c in chosen):
         entrypoint = inventory.bad_entrypoint is None
         with progress.stage("smoke tests"):

@@ -32,6 +32,7 @@ class Registry:
     """One registry, as a context manager. What is asked for by digest is checked against it."""
 
     def __init__(self, host: str) -> None:
+        self.host = host
         self._session = Session(host)
         self._uploader = Uploader(self._session)
 

@@ -10,7 +10,7 @@ from typing import Any
 from imgforge.cache.atomic import write_atomically
 from imgforge.cache.store import Store
 from imgforge.engine.client import Engine, ImageInfo
-from imgforge.engine.layers import Layer, read_layers
+from imgforge.engine.layers import Companion, Layer, read_layers
 from imgforge.model.errors import ServiceError
 from imgforge.model.hashing import hash_file, hash_value
 from imgforge.model.progress import Progress
@@ -24,7 +24,13 @@ def scanner_version() -> str:
     return hash_value([hash_file(file) for file in sorted(Path(__file__).parent.glob("*.py"))])[:16]
 
 
-def scan_layers(engine: Engine, image: ImageInfo, store: Store, progress: Progress) -> list[Scan]:
+def scan_layers(
+    engine: Engine,
+    image: ImageInfo,
+    store: Store,
+    progress: Progress,
+    companion: Companion | None = None,
+) -> list[Scan]:
     """From the bottom layer up."""
     folder = store.root / "scans" / scanner_version()
     scans = {diff_id: scan for diff_id in image.layers if (scan := _recall(folder, diff_id))}
@@ -37,7 +43,8 @@ def scan_layers(engine: Engine, image: ImageInfo, store: Store, progress: Progre
 
     if new := set(image.layers) - scans.keys():
         progress.say(f"scanning {len(new)} new layers")
-        read_layers(engine, image, new, store, take, keep=True)
+        reader = companion(image, new, take) if companion else take
+        read_layers(engine, image, new, store, reader, keep=True)
     if unread := new - scans.keys():
         raise ServiceError(f"the layer {min(unread)} of {image.id} is not a readable tar")
     return [scans[diff_id] for diff_id in image.layers]

@@ -1,7 +1,7 @@
 """An image's config and chosen layers, by the cheapest way that its engine offers."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from typing import cast
 
@@ -14,7 +14,10 @@ from imgforge.engine.layers.saved import read_saved
 from imgforge.engine.layers.shelf import Shelf, nameless_file
 from imgforge.model.errors import ServiceError
 
-__all__ = ["Layer", "nameless_file", "read_config", "read_layers"]
+__all__ = ["Companion", "Layer", "Take", "nameless_file", "read_config", "read_layers"]
+
+# Is told which layers of an image are about to be read, and may add its own work to the reader's.
+Companion = Callable[[ImageInfo, set[str], Take], Take]
 
 
 def read_layers(
@@ -36,13 +39,21 @@ def read_layers(
         with shelf.keeping(layer):
             take(layer)
 
-    fresh = take_and_keep if keep else take
+    def from_shelf() -> None:
+        while shelved:
+            if not shelf.give(diff_id := shelved.pop(), take):
+                missing.add(diff_id)
+
+    fresh, missing = take_and_keep if keep else take, set(wanted)
     with store.writing():
-        missing = {diff_id for diff_id in set(wanted) if not shelf.give(diff_id, take)}
-        if missing and is_worth_pushing(engine, image, missing):
-            _read_pushed(engine, image, missing, store, fresh)
+        shelved = set(filter(shelf.has, missing))
+        missing -= shelved
+        if not missing or is_worth_pushing(engine, image, missing):
+            from_shelf()
+            if missing and is_worth_pushing(engine, image, missing):
+                _read_pushed(engine, image, missing, store, fresh)
         if missing:
-            read_saved(engine, image, missing, shelf, fresh)
+            read_saved(engine, image, missing, shelf, fresh, from_shelf)
     if missing:
         raise ServiceError(
             f"the engine's copy of {image.id} is damaged",

@@ -3,26 +3,35 @@
 import io
 import json
 import tarfile
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import cast
 
 from imgforge.engine.archive import export
 from imgforge.engine.client import Engine, ImageInfo
 from imgforge.engine.layers.layer import Layer, Take
 from imgforge.engine.layers.shelf import Shelf, digest_of
-from imgforge.engine.streams import reader
+from imgforge.engine.streams import begun, reader
 from imgforge.model.errors import ServiceError
 
 LARGEST_DOCUMENT = 16 << 20
 
 
 def read_saved(
-    engine: Engine, image: ImageInfo, missing: set[str], shelf: Shelf, take: Take
+    engine: Engine,
+    image: ImageInfo,
+    missing: set[str],
+    shelf: Shelf,
+    take: Take,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> None:
-    """Takes what it finds out of `missing`, and leaves the image's config on the shelf."""
+    """Takes what it finds out of `missing`, and leaves the image's config on the shelf.
+
+    `meanwhile` runs while the engine writes its copy of the image, and may add to `missing`.
+    """
     has_config = shelf.config(image.id) is not None
-    with closing(export(engine, image.id)) as chunks:  # type: ignore[type-var]
+    with begun(export(engine, image.id)) as chunks:
+        meanwhile()
         for name, file in _members(reader(chunks), image):  # type: ignore[arg-type]
             if isinstance(file, bytes):
                 if _is_config_of(file, image):

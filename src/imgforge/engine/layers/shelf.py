@@ -42,6 +42,9 @@ class Shelf:
     def keep_member(self, name: str, diff_id: str) -> None:
         write_atomically(self._path("members", name), diff_id)
 
+    def has(self, diff_id: str) -> bool:
+        return self._path("tars", diff_id).exists()
+
     def give(self, diff_id: str, take: Take) -> bool:
         path = self._path("tars", diff_id)
         try:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from imgforge.engine.client import Engine, ImageInfo
+from imgforge.engine.layers import Companion
 from imgforge.model.expectation import Expectation
 from imgforge.model.progress import Progress
 
@@ -20,3 +21,4 @@ class Examined:
     request: Mapping[str, Any]  # the main probe run's
     gpus: bool  # whether containers may be given this machine's GPUs
     progress: Progress
+    companion: Companion | None = None  # of whoever reads the layers

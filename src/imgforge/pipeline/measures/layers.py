@@ -11,7 +11,7 @@ from imgforge.scan.secrets import in_settings
 
 def measure(examined: Examined) -> dict[str, Any]:
     engine, image = examined.engine, examined.image
-    layers = scan_layers(engine, image, Store.default(), examined.progress)
+    layers = scan_layers(engine, image, Store.default(), examined.progress, examined.companion)
     settings = {f"step {n} of the history": s for n, s in enumerate(engine.history(image.id), 1)}
     inherited = list(settings)[: examined.expectation.base_steps]
     for kind, values in (("ENV", image.env), ("label", image.labels)):

@@ -2,22 +2,28 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from imgforge.cache.store import Store
 from imgforge.engine.client import Engine, ImageInfo
-from imgforge.engine.layers import read_config
+from imgforge.engine.layers import Companion, Take, read_config
 from imgforge.model.errors import InputError
 from imgforge.model.progress import Progress
 from imgforge.model.reference import Reference
 from imgforge.publish.upload.compression import COMPRESSIONS
 from imgforge.publish.upload.known import Memory, Packed
-from imgforge.publish.upload.reuse import reuse
+from imgforge.publish.upload.packing import Ahead
+from imgforge.publish.upload.reuse import likely_held, reuse
 from imgforge.publish.upload.sending import send_missing
 from imgforge.publish.upload.target import Target
 from imgforge.registry.client import Registry
 from imgforge.registry.manifest import Manifest, digest_of
 
-__all__ = ["COMPRESSIONS", "upload"]
+__all__ = ["COMPRESSIONS", "Ahead", "packing_ahead", "upload"]
+
+# Compressed layers count for about a third of their tars. Past this share of an image, the work
+# lost on layers that need no upload outweighs a second read.
+MOST_WASTED = 0.1
 
 # Of the manifest, the config and a layer. Docker's are the ones that every runtime reads.
 _DOCKER = (
@@ -43,15 +49,20 @@ def upload(
     *,
     like: Sequence[Reference] = (),
     compression: str = "gzip",
+    ahead: Ahead | None = None,
 ) -> Manifest:
     """Writes no tag. `base` and `like` name published images that may hold some of its layers."""
     if compression not in COMPRESSIONS:
         raise InputError(f"{compression!r} is not a compression", fix="choose gzip or zstd")
     memory = Memory(store)
     target = Target(registry, home, compression, image.layers, memory)
-    reuse(image, target, memory, base, like, progress)
-    if target.missing:
-        send_missing(engine, image, target, store, progress)
+    with ExitStack() as files:
+        ready = {d: parcel for d in image.layers if ahead and (parcel := ahead.claim(d))}
+        for parcel in ready.values():
+            files.enter_context(parcel.file)
+        reuse(image, target, memory, base, like, progress)
+        if target.missing:
+            send_missing(engine, image, target, store, progress, ready)
 
     digest = engine.config_digest(image)
     size = registry.has_blob(home, digest)
@@ -62,6 +73,26 @@ def upload(
     manifest = _manifest(digest, size, [target.placed[d] for d in image.layers], compression)
     registry.put_manifest(home.with_digest(manifest.digest), manifest)
     return manifest
+
+
+def packing_ahead(
+    ahead: Ahead,
+    registry: Registry,
+    store: Store,
+    base: Reference | None,
+    like: Sequence[Reference],
+) -> Companion:
+    """For the checks of an image that is to be uploaded. An engine does not say which layer comes
+    next, so either all that they read is compressed, or none of it."""
+
+    def companion(image: ImageInfo, wanted: set[str], take: Take) -> Take:
+        sources = [*like, *([base] if base and wanted & set(image.layers[:1]) else [])]
+        held = likely_held(image, registry, Memory(store), sources)
+        wasted = sum(held[diff_id].size for diff_id in wanted & held.keys())
+        worthwhile = wasted <= MOST_WASTED * image.size and ahead.has_room(image)
+        return ahead.beside(take) if worthwhile else take
+
+    return companion
 
 
 def _manifest(config: str, size: int, layers: Sequence[Packed], compression: str) -> Manifest:

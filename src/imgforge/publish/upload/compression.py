@@ -2,6 +2,7 @@
 
 import os
 import struct
+import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,9 +16,9 @@ from zlib_ng import zlib_ng
 COMPRESSIONS = ("gzip", "zstd")
 MOST_THREADS = {"gzip": 16, "zstd": 6}  # each holds its buffers, and reading is slower than these
 AHEAD = 32  # chunks under way; fixed, since the budget must hear of each at the same point
-ALLOWANCE = 0.017  # zlib-ng's level 5 is itself up to 2.8% larger than gzip's default
+ALLOWANCE = 0.042
 WORST_EXCESS = 0.15
-_SAMPLE = 1 << 14
+_SAMPLE = 1 << 13
 _WINDOW = 1 << 15
 _HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # no name, time or system
 _LAST_BLOCK = b"\x03\0"
@@ -31,13 +32,13 @@ def compress(chunks: Iterable[bytes], compression: str, cores: int = 0) -> Itera
 @dataclass(frozen=True)
 class _Piece:
     data: bytes
-    excess: int | None = None  # of ISA-L over zlib-ng, as a sample suggests; None from zlib-ng
+    excess: int  # over gzip's default level, as a sample suggests
+    fast: bool
 
 
 class _Budget:
-    """ISA-L is four times as fast as zlib-ng, and 12% larger on code but no larger on packed data.
-
-    It gets each chunk for as long as the layer stays within ALLOWANCE of zlib-ng's size.
+    """ISA-L is five times as fast as zlib-ng. It is 13% larger than gzip on code, and 3% on CUDA's
+    libraries. It gets each chunk for as long as the layer stays within ALLOWANCE of gzip's size.
     """
 
     def __init__(self) -> None:
@@ -54,9 +55,8 @@ class _Budget:
     def count(self, piece: _Piece) -> bytes:
         self._pieces += 1
         self._bytes += len(piece.data)
-        if piece.excess is not None:
-            self._undecided -= 1
-            self._excess += piece.excess
+        self._undecided -= piece.fast
+        self._excess += piece.excess
         return piece.data
 
 
@@ -78,13 +78,18 @@ def _gzip(chunks: Iterable[bytes], threads: int) -> Iterator[bytes]:
 
 
 def _tight(chunk: bytes, before: bytes) -> _Piece:
-    return _Piece(_deflate(zlib_ng, 5, chunk, before))
+    return _piece(zlib_ng, 5, chunk, before)
 
 
 def _fast(chunk: bytes, before: bytes) -> _Piece:
-    data, sample = _deflate(isal_zlib, 2, chunk, before), chunk[:_SAMPLE]
-    excess = len(_deflate(isal_zlib, 2, sample, before)) - len(_tight(sample, before).data)
-    return _Piece(data, excess * len(chunk) // len(sample))
+    return _piece(isal_zlib, 2, chunk, before)
+
+
+def _piece(library: Any, level: int, chunk: bytes, before: bytes) -> _Piece:
+    sample = chunk[:_SAMPLE]
+    excess = len(_deflate(library, level, sample, before)) - len(_deflate(zlib, 6, sample, before))
+    data = _deflate(library, level, chunk, before)
+    return _Piece(data, excess * len(chunk) // len(sample), library is isal_zlib)
 
 
 def _deflate(library: Any, level: int, chunk: bytes, before: bytes) -> bytes:

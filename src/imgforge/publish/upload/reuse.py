@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 
 from imgforge.engine.client import ImageInfo
@@ -40,11 +40,8 @@ def reuse(
     )
     if not base or not target.missing:
         return
-    with ExitStack() as stack:
-        try:
-            source = target.registry
-            if base.host != target.home.host:
-                source = stack.enter_context(Registry(base.host))
+    try:
+        with _reading(base, target.registry) as source:
             upstream = {
                 diff_id: replace(packed, upstream=True)
                 for diff_id, packed in published(source, base, image.platform).items()
@@ -54,8 +51,28 @@ def reuse(
             _copy(
                 source, target, {d: p for d, p in upstream.items() if d in target.missing}, progress
             )
-        except ServiceError as error:
-            progress.say(f"the layers of {base} will come from the engine: {error.message}")
+    except ServiceError as error:
+        progress.say(f"the layers of {base} will come from the engine: {error.message}")
+
+
+def likely_held(
+    image: ImageInfo, registry: Registry, memory: Memory, sources: Sequence[Reference]
+) -> dict[str, Packed]:
+    """The layers that `reuse` can be expected to place. Only manifests are read for it."""
+    held = {
+        diff_id: packed
+        for diff_id in image.layers
+        for packed in memory.recall(diff_id)
+        if packed.place.host == registry.host
+    }
+    for name in sources:
+        with suppress(ServiceError), _reading(name, registry) as source:
+            held |= published(source, name, image.platform)
+    return held
+
+
+def _reading(name: Reference, registry: Registry) -> AbstractContextManager[Registry]:
+    return nullcontext(registry) if name.host == registry.host else Registry(name.host)
 
 
 def _find(target: Target, candidates: Mapping[str, Sequence[Packed]]) -> None:

@@ -1,8 +1,7 @@
 """Compresses the layers that the engine gives, and uploads each while the next is compressed."""
 
-import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack
 from typing import IO
@@ -11,14 +10,20 @@ from imgforge.cache.store import CHUNK, Store
 from imgforge.engine.client import Engine, ImageInfo
 from imgforge.engine.layers import Layer, nameless_file, read_layers
 from imgforge.model.progress import Progress
-from imgforge.publish.upload.compression import compress
 from imgforge.publish.upload.known import Packed
+from imgforge.publish.upload.packing import Parcel, pack
 from imgforge.publish.upload.target import STREAMS, Target
 
 
 def send_missing(
-    engine: Engine, image: ImageInfo, target: Target, store: Store, progress: Progress
+    engine: Engine,
+    image: ImageInfo,
+    target: Target,
+    store: Store,
+    progress: Progress,
+    ready: Mapping[str, Parcel],
 ) -> None:
+    """`ready` holds layers that are compressed already."""
     wanted = set(target.missing)
     running: set[Future[None]] = set()
 
@@ -33,49 +38,38 @@ def send_missing(
             if not full:
                 return
 
-    def send(diff_id: str, packed: Packed, file: IO[bytes]) -> None:
-        with file:
+    def send(diff_id: str, parcel: Parcel) -> None:
+        packed = Packed(parcel.digest, parcel.size, target.compression, target.home.repository)
+        with parcel.file as file:
             if target.has(packed):
                 target.record(diff_id, packed)
             else:
                 target.send(diff_id, packed, lambda: _read(file), advance)
 
+    def start(diff_id: str, parcel: Parcel) -> None:
+        wanted.remove(diff_id)
+        running.add(pool.submit(send, diff_id, parcel))
+
     def take(layer: Layer) -> None:
         settle(STREAMS - 1)
-        file = files.enter_context(nameless_file(store))
-        packed = _pack(layer, file, target)
+        parcel = pack(layer, target.compression, files.enter_context(nameless_file(store)))
         if (diff_id := layer.finish()) in wanted:
-            wanted.remove(diff_id)
-            running.add(pool.submit(send, diff_id, packed, file))
+            start(diff_id, parcel)
         else:
-            file.close()
+            parcel.file.close()
 
     title = f"upload {len(wanted)} of {len(set(image.layers))} layers to {target.home.repository}"
+    ready = {diff_id: parcel for diff_id, parcel in ready.items() if diff_id in wanted}
+    total = sum(parcel.size for parcel in ready.values()) if ready.keys() == wanted else None
     with (
-        progress.transfer(title, None) as advance,
+        progress.transfer(title, total) as advance,
         ExitStack() as files,
         target.pool(STREAMS) as pool,
     ):
+        for diff_id in sorted(ready, key=lambda diff_id: -ready[diff_id].size):
+            start(diff_id, ready[diff_id])
         read_layers(engine, image, set(wanted), store, take)
         settle(0)
-
-
-def _pack(layer: Layer, file: IO[bytes], target: Target) -> Packed:
-    digest = hashlib.sha256()
-
-    def write(chunk: bytes) -> None:
-        digest.update(chunk)
-        file.write(chunk)
-
-    if layer.stored == target.compression:
-        layer.on_stored.append(write)
-        layer.finish()
-    else:
-        for chunk in compress(layer.chunks(), target.compression):
-            write(chunk)
-    file.flush()
-    name = f"sha256:{digest.hexdigest()}"
-    return Packed(name, file.tell(), target.compression, target.home.repository)
 
 
 def _read(file: IO[bytes]) -> Iterator[bytes]:
