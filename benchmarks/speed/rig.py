@@ -37,11 +37,13 @@ class Timed:
     memory: int = 0  # the peak resident bytes of the process itself
     output: str = ""
     code: int = 0
+    busy: float = 0  # the CPU seconds of the whole machine: the engine's and registry's too
 
     def __add__(self, other):
         names = {**self.stages, **other.stages}
         stages = {name: self.stages.get(name, 0) + other.stages.get(name, 0) for name in names}
-        return Timed(self.seconds + other.seconds, stages, max(self.memory, other.memory))
+        memory, busy = max(self.memory, other.memory), self.busy + other.busy
+        return Timed(self.seconds + other.seconds, stages, memory, busy=busy)
 
     def without(self, *stages):
         return self.seconds - sum(self.stages.get(name, 0) for name in stages)
@@ -51,7 +53,7 @@ def timed(command, folder, env=None, allow=(0,)):
     with tempfile.TemporaryDirectory() as scratch:
         times, out, err = (Path(scratch, name) for name in ("times", "out", "err"))
         env = {**os.environ, **(env or {}), "IMGFORGE_TIMES": str(times)}
-        peak = [0]
+        peak, busy = [0], _busy()
         with out.open("w") as stdout, err.open("w") as stderr:
             began = time.perf_counter()
             process = subprocess.Popen(
@@ -71,7 +73,12 @@ def timed(command, folder, env=None, allow=(0,)):
             )
         stages = json.loads(times.read_text()) if times.exists() else {}
         output = out.read_text() or err.read_text()[-2500:]
-        return Timed(seconds, stages, peak[0], output, code)
+        return Timed(seconds, stages, peak[0], output, code, _busy() - busy)
+
+
+def _busy():
+    user, nice, system, _, _, *interrupts = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + sum(interrupts)) / os.sysconf("SC_CLK_TCK")
 
 
 def _watch(process, peak):
@@ -157,6 +164,9 @@ class Rig:
 
     def docker(self, *arguments):
         return timed(["docker", *arguments], self.folder, self.env)
+
+    def shell(self, line):
+        return timed(["sh", "-c", line], self.folder, self.env)
 
     def buildx(self, folder, verb, *arguments):
         command = [tool("docker-buildx"), verb, "--builder=default", "--progress=plain", "--load"]

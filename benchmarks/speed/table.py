@@ -39,3 +39,4 @@ def profile(run):
             note(f"{label:20}{seconds(run.stages[stage])}")
     parts = {**run.stages, "other": max(0, run.without(*run.stages))}
     note(f"{'profile':20}" + ", ".join(f"{name} {seconds(each)}" for name, each in parts.items()))
+    note(f"{'CPU, with the engine':20} {seconds(run.busy)} in {seconds(run.seconds)}")

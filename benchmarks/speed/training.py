@@ -1,6 +1,5 @@
 """The rows on the training image. Each builds on the cold build, which is done once."""
 
-import json
 from dataclasses import dataclass
 
 from benchmarks.speed import bases, plain, table
@@ -52,13 +51,9 @@ SMALL = Shape(
 
 @dataclass(frozen=True)
 class First:
-    build: Timed
+    both: Timed
     push: Timed
     uploaded: int
-
-    @property
-    def both(self):
-        return self.build + self.push
 
 
 def once(method):
@@ -86,7 +81,6 @@ class Training:
         self.project, self.plain = rig.place("train"), rig.place("plain")
         self.plain_name = f"{self.theirs.address}/train:train"
         self.version, self.env = shape.versions[0], {}
-        self.waivers = list(shape.keys.get("waivers", ()))
 
     def write(self, **others):
         shared = {
@@ -97,7 +91,6 @@ class Training:
             "resolve_before": "2024-07-10",
             **self.shape.keys,
             **({"env": self.env} if self.env else {}),
-            **({"waivers": self.waivers} if self.waivers else {}),
         }
         cells = {
             tag: {"extends": ".shared", "pip": [f"{self.shape.package}=={version}"]}
@@ -121,26 +114,16 @@ class Training:
     def first(self):
         """imgforge goes first, so a mirror that caches is warm for the baseline, not for it."""
         self.write()
-        build = self.rig.imgforge(self.project, "build", "--json", allow=(0, 1))
-        if build.code:
-            self.waive(build)
-        push = self.rig.imgforge(self.project, "push")
-        note(f"imgforge: build {seconds(build.seconds)}, push {seconds(push.seconds)}")
-        return First(build, push, self.ours.uploaded())
-
-    def waive(self, build):
-        """A finding should not cost the timings. A waived check still runs."""
-        reports = json.loads(build.output) if build.output.startswith("[") else []
-        checks = [check for report in reports for check in report.get("checks", [])]
-        failed = [check for check in checks if check["status"] in ("fail", "error")]
-        if not failed:
-            raise Failed(f"imgforge build exited {build.code}\n{build.output[-2500:]}")
-        for check in failed:
-            note(f"THE IMAGE FAILED {check['id']}, waived from here on: {check['summary']}")
-        names = sorted({check["id"] for check in failed})
-        self.waivers += [{"check": name, "reason": "only timed here"} for name in names]
-        self.write()
-        self.rig.imgforge(self.project, "build")
+        both = self.rig.imgforge(self.project, "build", "--push")
+        uploaded = self.ours.uploaded()
+        # A registry that has seen nothing, so every layer is read and compressed again.
+        other = self.rig.registry("imgforge-push")
+        push = self.rig.imgforge(self.project, "push", f"--repository={other.address}/train")
+        if abs(other.uploaded() - uploaded) > uploaded / 100:
+            raise Failed("the push alone did not upload what the build's push did")
+        other.discard()
+        note(f"imgforge: build and push {seconds(both.seconds)}, push {seconds(push.seconds)}")
+        return First(both, push, uploaded)
 
     @once
     def first_plain(self):
@@ -149,7 +132,7 @@ class Training:
         build = plain.build(self.rig, self.plain, self.plain_name)
         push = self.rig.docker("push", self.plain_name)
         note(f"baseline: build {seconds(build.seconds)}, push {seconds(push.seconds)}")
-        return First(build, push, self.theirs.uploaded())
+        return First(build + push, push, self.theirs.uploaded())
 
     def cold(self):
         """Cold build and first push, downloads included"""
@@ -164,6 +147,8 @@ class Training:
         values = f"imgforge {size(ours.uploaded)}, baseline {size(theirs.uploaded)}"
         figure("uploaded", values, f"{ratio:.3f}x", "<= 1.05x", ratio <= 1.05)
         table.times(ours.push, theirs.push, 3)
+        saving = self.rig.shell(f"docker save {IMAGE} >/dev/null")
+        note(f"`docker save` alone: {seconds(saving.seconds)}, {seconds(saving.busy)} of CPU")
 
     def pin(self):
         """One small pin changed: lock, build, push"""
