@@ -17,12 +17,15 @@ from imgforge.model.lock import FINGERPRINT_LABEL
 from imgforge.model.progress import SILENT
 from imgforge.model.reference import Reference
 from imgforge.model.report import Finding, Report
+from imgforge.publish import kinds
 from imgforge.publish.gate import admit
 from imgforge.publish.promotion import Demands, promote
 from imgforge.publish.repository import Repository
 from imgforge.publish.upload import upload
+from imgforge.registry import fallback
 from imgforge.registry.client import Registry
 from imgforge.registry.manifest import index_of
+from imgforge.registry.referrers import referrers
 from tests.project import Project
 from tests.services import skopeo
 from tests.services.distribution import PASSWORD, USER
@@ -122,6 +125,17 @@ def test_a_report_goes_only_on_its_own_image(put, staging):
 
 def on_gpus(report, status):
     return replace(report, checks=(PASSED, replace(NO_GPU, status=status, summary="on an H20")))
+
+
+def test_evidence_and_its_report_are_listed_in_one_write_and_once(put, staging, monkeypatch):
+    manifest, report = put()
+    writes, add = [], fallback.add
+    monkeypatch.setattr(fallback, "add", lambda *given: writes.append(add(*given)))
+    for _ in range(2):
+        staging.add_evidence(manifest, {kinds.LOCK: lambda: b"lock"}, report)
+    listed = referrers(staging.registry, staging.home.with_digest(manifest.digest))
+    assert [each.kind for each in listed] == [kinds.LOCK, kinds.REPORT]
+    assert len(writes) == 1
 
 
 def test_promotion_follows_the_reports_that_stand(put, staging, repository):

@@ -20,7 +20,7 @@ from imgforge.publish import kinds
 from imgforge.publish.provenance import provenance
 from imgforge.publish.repository import Held, Repository
 from imgforge.publish.sbom import sbom
-from imgforge.publish.upload import upload
+from imgforge.publish.upload import Ahead, packing_ahead, upload
 from imgforge.registry.manifest import Manifest, index_of
 from imgforge.render.recipe import Recipe
 
@@ -32,6 +32,7 @@ class Publisher:
         self._runner, self._repository, self._compression = runner, repository, compression
         self._project, self._session = runner.project, runner.session
         self._staged: dict[str, Manifest] = {}
+        self._ahead = Ahead(self._session.store, compression)
 
     def obtain(self, spec: ImageSpec, policy: Policy) -> Outcome:
         """A report on the image: the registry's, a new one on its image, or one on a new build."""
@@ -42,7 +43,10 @@ class Publisher:
             found = self._look_up(spec)
         if not (found and found.held):
             self._bring_parents(spec)
-            return Outcome(spec.tag, self._runner.build(spec, policy))
+            base = self._base(found.recipe) if found else None
+            registry, store = self._repository.registry, self._session.store
+            companion = packing_ahead(self._ahead, registry, store, base, self._like(spec))
+            return Outcome(spec.tag, self._runner.build(spec, policy, companion))
         if found.report and self._settles(found.report):
             self._say(f"{spec.tag}: the registry holds it, with a report by these checks")
             return self._outcome(spec, found.held.manifest, found.report, reused=True)
@@ -74,7 +78,7 @@ class Publisher:
             )
         if held and held.manifest.config == report.image:
             self._say(f"{spec.tag}: the registry holds this image")
-            repository.add_report(held.manifest, report)
+            repository.add_report(held.manifest, report, known=held.reports)
             return self._outcome(spec, held.manifest, report)
         if held and (outcome := self._adopt(spec, plan)):
             return outcome
@@ -124,7 +128,6 @@ class Publisher:
 
     def _upload(self, spec: ImageSpec, plan: Recipe, image: ImageInfo, report: Report) -> Manifest:
         session, registry, home = self._session, self._repository.registry, self._repository.home
-        like = [home.with_tag(each.tag) for each in (spec, self._parent(spec)) if each]
         base = self._base(plan)
         manifest = upload(
             session.engine,
@@ -134,8 +137,9 @@ class Publisher:
             session.store,
             session.progress,
             base,
-            like=like,
+            like=self._like(spec),
             compression=self._compression,
+            ahead=self._ahead,
         )
         confirmed = registry.manifest(home.with_digest(manifest.digest))
         if confirmed is None or confirmed.config != report.image:
@@ -154,8 +158,11 @@ class Publisher:
             kinds.SBOM: lambda: sbom(report),
             kinds.PROVENANCE: lambda: provenance(report, plan.lock, plan.fingerprint, pinned),
         }
-        self._repository.add_evidence(manifest, makers)
-        self._repository.add_report(manifest, report)
+        self._repository.add_evidence(manifest, makers, report)
+
+    def _like(self, spec: ImageSpec) -> list[Reference]:
+        home = self._repository.home
+        return [home.with_tag(each.tag) for each in (spec, self._parent(spec)) if each]
 
     def _base(self, plan: Recipe) -> Reference | None:
         base = plan.lock.base

@@ -10,6 +10,7 @@ from imgforge.model.lock import FINGERPRINT_LABEL
 from imgforge.model.progress import SILENT, Progress
 from imgforge.model.reference import Reference
 from imgforge.model.report import Report
+from imgforge.publish import kinds
 from imgforge.publish.names import fingerprint_tag
 from imgforge.publish.reports import Attached, Origin, attach_report, attached_reports, standing
 from imgforge.publish.signing import sign
@@ -70,23 +71,30 @@ class Repository:
         held = look_at(self.registry, self.home, manifest)
         return held if held.labels.get(FINGERPRINT_LABEL) == fingerprint else None
 
-    def add_report(self, manifest: Manifest, report: Report, origin: Origin = "matrix") -> None:
-        pinned = self.home.with_digest(manifest.digest)
-        if self.registry.configs(pinned, manifest) != (report.image,):
-            raise ImageError(
-                f"{pinned} is not the image that was verified",
-                cause=f"the report is about the config {report.image}",
-                fix="verify it by its digest",
-            )
-        self._sign(attach_report(self.registry, pinned, manifest, report, origin))
+    def add_report(
+        self,
+        manifest: Manifest,
+        report: Report,
+        origin: Origin = "matrix",
+        known: Sequence[Attached] | None = None,
+    ) -> None:
+        """`known` are the image's reports, if they have just been read."""
+        pinned = self._subject(manifest, report)
+        self._sign(attach_report(self.registry, pinned, manifest, report, origin, known=known))
 
-    def add_evidence(self, manifest: Manifest, makers: Mapping[str, Callable[[], bytes]]) -> None:
-        """One of each kind, and the signature: what an interrupted run attached stays."""
-        pinned = self.home.with_digest(manifest.digest)
+    def add_evidence(
+        self, manifest: Manifest, makers: Mapping[str, Callable[[], bytes]], report: Report
+    ) -> None:
+        """One of each kind, the report and signatures: what an interrupted run attached stays."""
+        pinned = self._subject(manifest, report)
         present = {referrer.kind for referrer in referrers(self.registry, pinned)}
         missing = [Attachment(kind, make()) for kind, make in makers.items() if kind not in present]
-        attach_all(self.registry, pinned, manifest, missing)
-        self._sign(pinned)
+        if self.key:  # a report can open the gate, so it waits for the image's signature
+            attach_all(self.registry, pinned, manifest, missing)
+            self._sign(pinned)
+            missing = []
+        known = None if self.key or kinds.REPORT in present else ()
+        self._sign(attach_report(self.registry, pinned, manifest, report, "matrix", missing, known))
 
     def claim(self, tag: str, fingerprint: str, manifest: Manifest) -> bool:
         """Writes the write-once tag if it is free, and says whether it names this image."""
@@ -111,6 +119,16 @@ class Repository:
                 fix="see whether another push ran at the same time, then push again",
             )
         self.progress.say(f"{name} now names {manifest.digest}")
+
+    def _subject(self, manifest: Manifest, report: Report) -> Reference:
+        pinned = self.home.with_digest(manifest.digest)
+        if self.registry.configs(pinned, manifest) != (report.image,):
+            raise ImageError(
+                f"{pinned} is not the image that was verified",
+                cause=f"the report is about the config {report.image}",
+                fix="verify it by its digest",
+            )
+        return pinned
 
     def _sign(self, pinned: Reference) -> None:
         if self.key:
