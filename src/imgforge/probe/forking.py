@@ -14,6 +14,7 @@ import os
 import select
 import signal
 import sys
+import threading
 import time
 from contextlib import suppress
 
@@ -43,13 +44,24 @@ def serve_after(module: str, folder: str) -> bool:
 
 
 def _is_alone_at_a_fork() -> bool:
-    """OpenBLAS ends its threads before a fork, and starts them again when they are needed."""
-    if len(os.listdir("/proc/self/task")) > 1:
+    """OpenBLAS ends its threads before a fork. It and tqdm start theirs again when needed."""
+    for thread in threading.enumerate():
+        if type(thread).__module__ == "tqdm._monitor":
+            with suppress(AttributeError):
+                thread.exit()  # type: ignore[attr-defined]
+    if _threads() > 1:
         if (trial := os.fork()) == 0:
             os._exit(0)
         with suppress(ChildProcessError):
             os.waitpid(trial, 0)
-    return len(os.listdir("/proc/self/task")) == 1
+    deadline = time.monotonic() + 0.5  # a joined thread stays listed until it next gets a core
+    while _threads() > 1 and time.monotonic() < deadline:
+        time.sleep(POLL)
+    return _threads() == 1
+
+
+def _threads() -> int:
+    return len(os.listdir("/proc/self/task"))
 
 
 def serve(folder: str, value: object) -> None:
