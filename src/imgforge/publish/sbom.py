@@ -5,59 +5,51 @@ import uuid
 from collections.abc import Iterator
 from importlib.metadata import version as own_version
 from pathlib import PurePosixPath
-from typing import Any
 
+from cyclonedx.model import Property
+from cyclonedx.model.bom import Bom
+from cyclonedx.model.component import Component, ComponentType
+from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
 from imgforge.model.report import Contents, Report
 
 _CUDA_LIBRARIES = ("cuda", "cublas", "cudnn", "nccl")
 
-# Plain JSON: CycloneDX's library takes longer over this than a small push does over its layers.
-Component = dict[str, Any]
-
 
 def sbom(report: Report) -> bytes:
     """The same bytes for the same image: it has no time, and its serial number is derived."""
     contents = report.contents
-    image = _component("container", "image", report.tag, report.image)
-    if contents.unknown:
-        image["properties"] = [
-            {"name": "imgforge:not-measured", "value": part} for part in sorted({*contents.unknown})
-        ]
+    image = Component(
+        type=ComponentType.CONTAINER,
+        name=report.tag,
+        version=report.image,
+        bom_ref="image",
+        properties=[Property(name="imgforge:not-measured", value=p) for p in contents.unknown],
+    )
     parts = [*_system(contents), *_debs(contents), *_python(contents), *_cuda(contents)]
-    refs = sorted(part["bom-ref"] for part in parts)
-    tool = _component("application", "imgforge", "imgforge", own_version("imgforge"))
-    document = {
-        "$schema": "http://cyclonedx.org/schema/bom-1.6.schema.json",
-        "bomFormat": "CycloneDX",
-        "specVersion": "1.6",
-        "version": 1,
-        "serialNumber": uuid.UUID(int=0).urn,
-        "metadata": {"component": image, "tools": {"components": [tool]}},
-        **({"components": sorted(parts, key=_order)} if parts else {}),
-        "dependencies": [
-            {"ref": ref, **({"dependsOn": refs} if refs and ref == "image" else {})}
-            for ref in sorted([*refs, "image"])
-        ],
-    }
+    bom = Bom(components=parts, serial_number=uuid.UUID(int=0))
+    bom.metadata.component = image
+    bom.metadata.tools.components.add(
+        Component(
+            type=ComponentType.APPLICATION,
+            name="imgforge",
+            version=own_version("imgforge"),
+            bom_ref="imgforge",
+        )
+    )
+    bom.register_dependency(image, parts)
+    document = json.loads(JsonV1Dot6(bom).output_as_string())
+    del document["metadata"]["timestamp"]
     serial = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps(document, sort_keys=True))
     return json.dumps({**document, "serialNumber": serial.urn}, sort_keys=True).encode()
-
-
-def _order(part: Component) -> tuple[object, ...]:
-    version = part.get("version")
-    return part["type"], part["name"], version is None, version, part["bom-ref"]
-
-
-def _component(kind: str, ref: str, name: str, version: str) -> Component:
-    return {"type": kind, "bom-ref": ref, "name": name} | ({"version": version} if version else {})
 
 
 def _system(contents: Contents) -> Iterator[Component]:
     name, _, version = contents.system.partition(" ")
     if name:
-        yield _component("operating-system", "system", name, version)
+        kind = ComponentType.OPERATING_SYSTEM
+        yield Component(type=kind, name=name, version=version or None, bom_ref="system")
 
 
 def _debs(contents: Contents) -> Iterator[Component]:
@@ -89,11 +81,13 @@ def _cuda(contents: Contents) -> Iterator[Component]:
         part = _library(
             f"file:{path}", name, version, _purl("generic", "nvidia", name, version, {})
         )
-        yield part | {"properties": [{"name": "imgforge:path", "value": path}]}
+        part.properties.add(Property(name="imgforge:path", value=path))
+        yield part
 
 
 def _library(ref: str, name: str, version: str, purl: PackageURL | None) -> Component:
-    return _component("library", ref, name, version) | ({"purl": purl.to_string()} if purl else {})
+    kind = ComponentType.LIBRARY
+    return Component(type=kind, name=name, version=version or None, purl=purl, bom_ref=ref)
 
 
 def _purl(
