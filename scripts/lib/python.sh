@@ -26,8 +26,8 @@ fill_venv() {
   if ! .venv/bin/python -c '' 2>/dev/null || ! grep -qsF "$PWD/.venv/" .venv/bin/imgforge; then
     run_uv venv --quiet --clear --python "$PYTHON" .venv
   fi
-  run_uv pip install --quiet --python .venv/bin/python --constraints constraints.txt \
-    --build-constraints constraints.txt --editable "$project"
+  run_uv pip install --quiet --compile-bytecode --python .venv/bin/python \
+    --constraints constraints.txt --build-constraints constraints.txt --editable "$project"
   echo "$2" >".venv/stamp-$1"
 }
 
