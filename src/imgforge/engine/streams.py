@@ -1,6 +1,7 @@
 """Adapts the SDK's iterators of chunks to readers."""
 
 import io
+import tarfile
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
@@ -52,3 +53,31 @@ def begun(chunks: Generator[bytes, None, None]) -> Iterator[Iterator[bytes]]:
         yield whole()
     finally:
         first.add_done_callback(lambda _: chunks.close())
+
+
+class Forward:
+    """Lets tarfile seek ahead in a stream. Its own stream mode copies each byte several times."""
+
+    def __init__(self, stream: io.BufferedReader) -> None:
+        self._stream = stream
+        self._position = 0
+        self._waste = memoryview(bytearray(1 << 21))
+
+    def read(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        self._position += len(data)
+        return data
+
+    def tell(self) -> int:
+        return self._position
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, position: int) -> None:
+        if position < self._position:
+            raise tarfile.ReadError("it points backwards")
+        while (left := position - self._position) and (
+            count := self._stream.readinto(self._waste[:left])
+        ):
+            self._position += count

@@ -11,7 +11,7 @@ from imgforge.engine.archive import export
 from imgforge.engine.client import Engine, ImageInfo
 from imgforge.engine.layers.layer import Layer, Take
 from imgforge.engine.layers.shelf import Shelf, digest_of
-from imgforge.engine.streams import begun, reader
+from imgforge.engine.streams import Forward, begun, reader
 from imgforge.model.errors import ServiceError
 
 LARGEST_DOCUMENT = 16 << 20
@@ -51,7 +51,7 @@ def _members(
 ) -> Iterator[tuple[str, bytes | io.BufferedReader]]:
     """JSON documents come whole, and layers as streams."""
     try:
-        with tarfile.open(fileobj=_Forward(stream), mode="r:") as archive:  # type: ignore[call-overload]
+        with tarfile.open(fileobj=Forward(stream), mode="r:") as archive:  # type: ignore[call-overload]
             for member in archive:
                 name = member.name
                 if member.isfile() and (name.endswith((".tar", ".json")) or "blobs/" in name):
@@ -69,31 +69,6 @@ def _members(
             cause=str(error),
             fix="see that the engine's disk has room for a copy of the image",
         ) from error
-
-
-class _Forward:
-    """Lets tarfile seek ahead in a stream. Its own stream mode copies each byte several times."""
-
-    def __init__(self, stream: io.BufferedReader) -> None:
-        self._stream = stream
-        self._position = 0
-
-    def read(self, size: int) -> bytes:
-        data = self._stream.read(size)
-        self._position += len(data)
-        return data
-
-    def tell(self) -> int:
-        return self._position
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, position: int) -> None:
-        if position < self._position:
-            raise tarfile.StreamError("it points backwards")
-        while self._position < position and self.read(min(position - self._position, 1 << 20)):
-            pass
 
 
 def _may_be(name: str, image: ImageInfo, missing: set[str], shelf: Shelf) -> bool:
