@@ -1,7 +1,6 @@
 """The command line. Each command is one module, imported only when it runs."""
 
 import gc
-import importlib
 import signal
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import NoReturn
 
 import click
 
+from imgforge.cli.groups import lazy_group
 from imgforge.model.errors import ImgforgeError, ServiceError
 from imgforge.model.text import printable_lines
 
@@ -29,26 +29,16 @@ COMMANDS = {
     "rebuild": "Build a published image again from its recipe.",
     "export": "Write an OCI archive, an enroot .sqsh or an Apptainer .sif.",
     "prune": "Remove the images and cached files that no lock needs.",
+    "run": "Start an image with a cluster's flags, or write its launch.",
+    "doctor": "Check that this machine can build, or is a sound node.",
+    "cluster": "Check nodes, order hosts and test the fabric.",
 }
 INTERRUPTED = 130
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"imgforge.cli.{cmd_name}").command
-        return command
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=lazy_group(__name__, COMMANDS), context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.option(
     "-f",
     "--file",

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from imgforge.cli import options, running
+from imgforge.cli import options, reporting, running
 from imgforge.cli.console import Console
 from imgforge.lock.session import Session
 from imgforge.model.outcome import Outcome
@@ -108,7 +108,7 @@ def command(
             with closing(batch.build(Policy(locked, relock_missing), publisher)) as finished:
                 for outcome in finished:
                     if outcome.report and not as_json:
-                        running.show(outcome.report)
+                        reporting.show(outcome.report)
             published = batch.publish(publisher, move=not no_move) if publisher else []
         finally:
             outcomes = list(batch.outcomes.values())

@@ -1,13 +1,10 @@
 """What the commands that use the engine have in common."""
 
 import importlib
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import click
 
 from imgforge.cache.atomic import write_atomically
 from imgforge.cli.console import Console
@@ -16,14 +13,12 @@ from imgforge.lock.session import Session
 from imgforge.matrix import load, select
 from imgforge.model.errors import InputError
 from imgforge.model.outcome import Outcome
-from imgforge.model.report import Report
 from imgforge.model.spec import ImageSpec, Matrix
 from imgforge.pipeline.project import Project
 from imgforge.pipeline.runner import Runner
 from imgforge.pipeline.tenants import move_in
 from imgforge.publish import parse_repository
 from imgforge.report import junit as junit_format
-from imgforge.report import terminal
 
 if TYPE_CHECKING:
     from imgforge.pipeline.publishing import Publisher
@@ -74,10 +69,6 @@ def publisher(
     with Registry(home.host) as registry:
         repository = Repository(registry, home, key, runner.session.progress)
         yield Publisher(runner, repository, compression)
-
-
-def show(report: Report) -> None:
-    click.echo(terminal.render(report, colour=sys.stdout.isatty()))
 
 
 def write_pages(

@@ -1,4 +1,3 @@
-import difflib
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,14 +5,13 @@ from pathlib import Path
 import click
 
 from imgforge.checks.catalogue import select_checks
-from imgforge.cli import options, running
+from imgforge.cli import options, profiles, reporting, running
 from imgforge.cli.console import Console
 from imgforge.engine.client import Engine
-from imgforge.matrix import builtin_clusters, load
 from imgforge.model.errors import InputError
 from imgforge.model.outcome import Outcome
 from imgforge.model.report import Report
-from imgforge.model.spec import Cluster, Waiver
+from imgforge.model.spec import Waiver
 from imgforge.pipeline.foreign import expect_foreign
 from imgforge.pipeline.verify import use_gpus, verify_image
 from imgforge.report import json_format
@@ -63,7 +61,8 @@ def command(
     if sign and not attach:
         raise click.UsageError("--sign goes with --attach")
     select_checks(only)
-    profile, waivers = _profile(file, cluster) if cluster else None, tuple(map(_waiver, waive))
+    profile = profiles.profile(file, cluster) if cluster else None
+    waivers = tuple(map(_waiver, waive))
     coming: Iterable[Report]
     if image and attach:
         from imgforge.pipeline.attesting import verify_published  # slow to import
@@ -81,7 +80,7 @@ def command(
     for report in coming:
         reports.append(report)
         if not as_json:
-            running.show(report)
+            reporting.show(report)
     outcomes = [Outcome(report.tag, report) for report in reports]
     running.write_pages(outcomes, junit=junit, html=html, markdown=markdown)
     if as_json:
@@ -97,16 +96,3 @@ def _waiver(text: str) -> Waiver:
             fix="write it as --waive 'ship.tag=kept for old jobs'",
         )
     return Waiver(check=found[1], subject=found[2], reason=found[3])
-
-
-def _profile(file: Path, name: str) -> Cluster:
-    known = builtin_clusters()
-    if name not in known and file.exists():
-        known = load(file).clusters
-    if name not in known:
-        near = difflib.get_close_matches(name, known, 1) or sorted(known)
-        raise InputError(
-            f"there is no cluster named {name!r}",
-            fix=f"use {', '.join(near)}, or describe it under `clusters` in {file}",
-        )
-    return known[name]

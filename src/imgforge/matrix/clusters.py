@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from types import MappingProxyType
 
-from imgforge.matrix import values
+from imgforge.matrix import site, values
 from imgforge.matrix.edits import applied, env_edits
 from imgforge.matrix.nodes import Map, Node, Null, as_map, as_record, as_text, is_blank
 from imgforge.matrix.problems import Problems, suggest
@@ -16,7 +16,7 @@ from imgforge.model.spec import Cluster
 
 _KEYS = (
     *("extends", "gpu", "compute", "driver", "nic", "require", "env"),
-    *("verbs_abi", "peermem", "nccl_plugin", "launcher"),
+    *("verbs_abi", "peermem", "nccl_plugin", "launcher", "nodes", "launch", "floors"),
 )
 _MAX_ANCESTRY = 64
 
@@ -135,4 +135,7 @@ def _profile(inherited: Cluster, record: Map, tables: Tables) -> Cluster:
         peermem=_over(inherited.peermem, record, "peermem", _peermem),
         nccl_plugin=_over(inherited.nccl_plugin, record, "nccl_plugin", _plugin),
         launcher=_over(inherited.launcher, record, "launcher", _launcher),
+        nodes=site.read_nodes(inherited.nodes, record),
+        launch=site.read_launch(inherited.launch, record),
+        floors=site.read_floors(inherited.floors, record),
     )

@@ -7,6 +7,7 @@ from typing import Literal
 
 from imgforge.model.errors import Place
 from imgforge.model.limits import Limit
+from imgforge.model.site import Floors, Launch, Nodes
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Cluster:
     peermem: str | None = None  # the folder in /sys where the hosts' peer-memory module shows
     nccl_plugin: str | None = None  # who brings the network plugin: "image" or "host"
     launcher: str | None = None  # how MPI ranks are started: "ssh" or "pmix"
+    nodes: Nodes = field(default_factory=Nodes, compare=False)
+    launch: Launch = field(default_factory=Launch, compare=False)
+    floors: Floors = field(default_factory=Floors, compare=False)
 
 
 @dataclass(frozen=True)

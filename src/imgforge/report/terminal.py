@@ -22,7 +22,8 @@ def render(report: Report, colour: bool) -> str:
         return f"\x1b[{_COLOURS[status]}m{text}\x1b[0m" if colour else text
 
     cluster = f" for {report.cluster}" if report.cluster else ""
-    lines = [printable(f"{report.tag}{cluster} ({report.image})")]
+    image = f" ({report.image})" if report.image else ""
+    lines = [printable(f"{report.tag}{cluster}{image}")]
     status_width = max((len(finding.status) for finding in report.checks), default=0)
     id_width = max((len(printable(finding.id)) for finding in report.checks), default=0)
     for finding in report.checks:

@@ -15,9 +15,12 @@ hccpnv6:
     NCCL_IB_QPS_PER_CONNECTION: 4
     NCCL_IB_TC: 160
     NCCL_IB_TIMEOUT: 22
+  nodes: {gpus: 8, nvlink: true, devices: "mlx5_bond_*", ports: 8, link: roce}
+  launch: {privileged: true, mounts: {/data: /data}}
+  floors: {rdma_bandwidth: 360} # our choice: 90% of a bond's 400 Gb/s
 
 # H100 nodes on InfiniBand. The driver and the interface names differ by site.
-h100-ib: {gpu: h100, nic: mlx5}
+h100-ib: {gpu: h100, nic: mlx5, nodes: {link: infiniband}}
 
 # Workstations with no RDMA card.
 rtx4090: {gpu: rtx4090, nic: none}

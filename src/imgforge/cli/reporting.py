@@ -1,0 +1,27 @@
+"""How a command that judges machines shows its report."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from imgforge.cache.atomic import write_atomically
+from imgforge.cli import options
+from imgforge.model.report import Report
+from imgforge.report import json_format, terminal
+from imgforge.report import junit as junit_format
+
+
+def show(report: Report) -> None:
+    click.echo(terminal.render(report, colour=sys.stdout.isatty()))
+
+
+def finish(report: Report, *, as_json: bool, junit: Path | None) -> int:
+    """Returns the exit code. The JSON is an array, as that of `verify` is."""
+    if as_json:
+        options.print_json([json_format.dump(report)])
+    else:
+        show(report)
+    if junit:
+        write_atomically(junit, junit_format.render([report]))
+    return 0 if report.passed else 1

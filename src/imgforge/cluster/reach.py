@@ -1,0 +1,43 @@
+"""The ways to start a program on a node: OpenSSH, srun and kubectl."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Via = Literal["ssh", "srun", "kubectl", "local"]
+
+_SSH = ("BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=10", "ServerAliveCountMax=3")
+
+
+@dataclass(frozen=True)
+class Route:
+    """How every node of one run is reached."""
+
+    via: Via = "ssh"
+    options: tuple[str, ...] = ()  # the user's own, for ssh, srun or kubectl
+    python: str = "python3"  # on the nodes
+    ssh_config: Path | None = None
+    kubeconfig: Path | None = None
+    namespace: str | None = None
+    container: str | None = None
+
+    def command(self, node: str, argv: Sequence[str]) -> list[str]:
+        """The local command that runs `argv` there. The node's name is never read as an option."""
+        if self.via == "ssh":
+            config = ["-F", str(self.ssh_config)] if self.ssh_config else []
+            settings = [f"-o{setting}" for setting in _SSH]  # the first value wins, so ours go last
+            return ["ssh", "-T", *config, *self.options, *settings, "--", node, shlex.join(argv)]
+        if self.via == "srun":
+            one = ["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", f"--nodelist={node}"]
+            return ["srun", "--quiet", "--overlap", "--mpi=none", *self.options, *one, *argv]
+        if self.via == "kubectl":
+            container = [f"--container={self.container}"] if self.container else []
+            return [*self.kubectl("exec"), "--stdin", *container, f"pod/{node}", "--", *argv]
+        return list(argv)
+
+    def kubectl(self, verb: str) -> list[str]:
+        given = {"kubeconfig": self.kubeconfig, "namespace": self.namespace}
+        flags = [f"--{name}={value}" for name, value in given.items() if value]
+        return ["kubectl", verb, *flags, *self.options]

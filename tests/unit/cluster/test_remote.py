@@ -1,0 +1,83 @@
+"""Processes on a node: their results, their limits, and that none outlives us."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from imgforge.cluster import remote
+from imgforge.cluster.fleet import Fleet
+from imgforge.cluster.reach import Route
+from imgforge.cluster.remote import Job
+from tests.services.hosts import hosts
+
+ESCAPING = "setsid sh -c 'trap \"\" TERM; sleep 600' & echo up; sleep 601"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with hosts(tmp_path_factory.mktemp("hosts"), 1) as made:
+        yield made
+
+
+@pytest.fixture
+def fleet(site):
+    with Fleet(Route(ssh_config=site.ssh_config), ["node001"]) as made:
+        yield made
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_words_and_variables_arrive_as_text(fleet):
+    odd = "$(id) 'a' \"b\" \\ ;\nü"
+    script = 'hostname; printf %s "$1$X"; echo said >&2; exit 255'
+    done = fleet.run("node001", Job(("sh", "-c", script, "sh", odd), {"X": odd}))
+    assert (done.code, done.stdout, done.stderr) == (255, f"node001\n{odd}{odd}", "said\n")
+
+
+def test_a_module_is_run_from_memory(fleet):
+    assert fleet.ask("node001", "cards", {}, dict[str, list]).keys() == {"ports"}
+    assert "no usable answer" in fleet.ask("node001", "cards", {}, dict[str, int]).summary
+
+
+def test_an_absent_host_is_a_finding(fleet, site):
+    finding = fleet.ask(site.switch.address, "cards", {}, dict)
+    assert (finding.status, finding.subject) == ("fail", site.switch.address)
+    assert "cannot be reached" in finding.summary and "refused" in str(finding.evidence)
+
+
+def test_a_late_job_is_ended_with_all_that_it_started(fleet, site, tmp_path):
+    job = Job(("sh", "-c", ESCAPING), after=("touch", str(tmp_path / "cleaned")))
+    done = fleet.run("node001", job, timeout=3)
+    assert (done.problem, done.stdout) == ("timeout", "up\n")
+    assert (tmp_path / "cleaned").exists()
+    wait_until(lambda: not site[0].processes())
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_outlives_the_caller(site, ending):
+    program = f"""
+from pathlib import Path
+from imgforge.cluster.fleet import *
+with Fleet(Route(ssh_config=Path({str(site.ssh_config)!r})), ["node001"], timeout=600) as fleet:
+    fleet.map(lambda node: fleet.run(node, Job(("sh", "-c", {ESCAPING!r}))), fleet.nodes)
+"""
+    restore = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    with subprocess.Popen([sys.executable, "-c", restore + program]) as caller:
+        wait_until(lambda: {"sleep 600", "sleep 601"} <= set(site[0].processes()))
+        caller.send_signal(ending)
+    wait_until(lambda: not site[0].processes())
+
+
+def test_output_is_bounded():
+    with Fleet(Route("local", python=sys.executable), ["here"]) as fleet:
+        done = fleet.run("here", Job(("sh", "-c", "echo first; yes | head -c 40M; echo last")))
+    assert done.code == 0 and len(done.stdout) <= remote.MOST_OUTPUT
+    assert done.stdout.startswith("first") and done.stdout.endswith("last\n")
