@@ -47,16 +47,21 @@ install_without_services() {
     printf '#!/bin/sh\n# Here while imgforge installs packages.\nexit 101\n' >"$policy"
     chmod 755 "$policy"
   fi
-  local units=() output
-  is_installed docker.io || units+=(docker.service docker.socket)
-  is_installed containerd || units+=(containerd.service)
+  local units=() output name
+  if [[ " $* " == *" docker.io "* ]]; then
+    is_installed docker.io || units+=(docker.service docker.socket)
+    is_installed containerd || units+=(containerd.service)
+  fi
+  for name in munge slurmctld slurmd; do
+    [[ " $* " != *" $name "* ]] || is_installed "$name" || units+=("$name.service")
+  done
   output=$(DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 timeout 1800 \
     apt-get "${APT[@]}" install -y --no-install-recommends --no-remove "$@" 2>&1 </dev/null) ||
     die "$(tail -n 20 <<<"$output")" "get this to work, then run again: apt-get install $*"
-  # An engine that came in just now should not start at the next boot either.
-  if ((${#units[@]})) && is_installed docker.io && have systemctl; then
-    systemctl disable "${units[@]}" &>/dev/null || true
-  fi
+  # A service that came in just now should not start at the next boot either.
+  for name in "${units[@]}"; do
+    systemctl disable "$name" &>/dev/null || true
+  done
 }
 
 # Needs no privileges. Takes the packages, and whatever they depend on that is not installed.
