@@ -1,0 +1,28 @@
+"""The launch for Apptainer: a line for one node, and a script for sbatch for many."""
+
+from imgforge.cluster.flags import has_rdma
+from imgforge.cluster.launch import batch, shell
+from imgforge.cluster.launch.plan import RDMA_DEVICES, Plan
+from imgforge.model.reference import Reference
+
+
+def written(plan: Plan) -> str:
+    image = str(plan.image)
+    if isinstance(name := plan.image, Reference):
+        image = f"docker://{name.with_digest(name.digest) if name.digest else name}"
+    # Without --no-eval, a shell in the container expands the variables and the arguments again.
+    flags = ["--no-eval", *(["--nv"] if plan.cluster.gpu else [])]
+    if has_rdma(plan.cluster):
+        flags += ["--bind", RDMA_DEVICES]
+    for target, source in plan.cluster.launch.mounts.items():
+        flags += ["--bind", f"{source}:{target}"]
+    # The home folder is mounted, and its packages would hide the image's.
+    flags += ["--env", "PYTHONNOUSERSITE=1"]
+    if plan.nodes > 1:
+        # So that the image is pulled and converted once, and not by all nodes into one cache.
+        fill_cache = ["apptainer", "exec", image, "true"] if isinstance(name, Reference) else []
+        return batch.script(plan, ["apptainer", "run", *flags, image], prepare=fill_cache)
+    # Not --env, which splits a value at commas.
+    settings = [f"APPTAINERENV_{key}={value}" for key, value in plan.env.items()]
+    env = ["env", *settings] if settings else []
+    return shell.line([*env, "apptainer", "run", *flags, image, *plan.command])
