@@ -1,0 +1,70 @@
+"""perftest's command lines, and the tables that it prints."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from imgforge.cluster.rdma.plan import Pinned
+from imgforge.cluster.rdma.survey import setting
+from imgforge.model.spec import Cluster
+
+Kind = Literal["bandwidth", "latency"]
+PROGRAMS: dict[Kind, str] = {"bandwidth": "ib_write_bw", "latency": "ib_send_lat"}
+DURATION, QUEUE_PAIRS = 2, 16
+
+_MEBIBYTE = 8 * 2**20 / 1e9  # releases before March 2024 count the same, and print it as MB
+_TO_GIGABITS = {"Gb/sec": 1.0, "MiB/sec": _MEBIBYTE, "MB/sec": _MEBIBYTE}
+_COLUMN = re.compile(r"#\w+|tps average|\S[^\[]*\[[^\]]*\]")
+
+
+@dataclass(frozen=True)
+class Load:
+    duration: int = DURATION
+    queue_pairs: int = QUEUE_PAIRS
+
+
+def command(kind: Kind, side: Pinned, tcp_port: int, cluster: Cluster, load: Load) -> list[str]:
+    """The server's. The client's has the server's address as well."""
+    port = side.end.port
+    line = ["taskset", "-c", ",".join(map(str, side.cores)), PROGRAMS[kind]]
+    line += ["-d", port.device, "-i", str(port.number), "-F", "-p", str(tcp_port)]
+    if side.end.gid is not None:
+        line += ["-x", str(side.end.gid)]
+        if (traffic_class := setting(cluster, "NCCL_IB_TC")) is not None:
+            line.append(f"--tclass={traffic_class}")
+    if (level := setting(cluster, "NCCL_IB_SL")) is not None:
+        line += ["-S", str(level)]
+    if kind == "bandwidth":
+        line += ["--report_gbits", "-D", str(load.duration), "-q", str(load.queue_pairs)]
+    return line
+
+
+def figure(kind: Kind, output: str) -> float | None:
+    """Gb/s at the largest size, or microseconds at the smallest. None where there is no result."""
+    rows = sorted(_rows(output), key=lambda row: row["#bytes"])
+    if not rows:
+        return None
+    if kind == "latency":  # the median, which a run with -D lacks
+        return rows[0].get("t_typical[usec]", rows[0].get("t_avg[usec]"))
+    for unit, factor in _TO_GIGABITS.items():
+        if (average := rows[-1].get(f"BW average[{unit}]")) is not None:
+            return average * factor
+    return None
+
+
+def _rows(output: str) -> list[dict[str, float]]:
+    """Warnings may stand between the heading and its rows."""
+    rows, columns = [], list[str]()
+    for line in output.splitlines():
+        if line.lstrip().startswith("#bytes"):
+            columns = _COLUMN.findall(line[:1000])
+            continue
+        try:
+            values = [float(word) for word in line.split()]
+        except ValueError:
+            continue
+        if columns and len(values) == len(columns):
+            row = dict(zip(columns, values, strict=True))
+            rows.append({name: value for name, value in row.items() if math.isfinite(value)})
+    return [row for row in rows if "#bytes" in row]

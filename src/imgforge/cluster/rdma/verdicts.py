@@ -1,0 +1,86 @@
+"""What one measurement comes to."""
+
+import shlex
+from collections.abc import Sequence
+
+from imgforge.cluster.rdma.perftest import PROGRAMS, Kind, figure
+from imgforge.cluster.rdma.plan import Link
+from imgforge.cluster.remote import Done
+from imgforge.model.report import Finding, Status
+from imgforge.model.site import Floors
+
+_DOCKER_FAILED, _NOT_RUNNABLE, _NOT_FOUND = 125, 126, 127
+_SLOW: dict[Kind, str] = {
+    "bandwidth": "check both ports of a bond, the PCIe width in `lspci -vv`, and the switch's PFC",
+    "latency": "check the cores' power saving, and how many switches lie between the two",
+}
+_NO_TRAFFIC = "check that the two ports reach each other, with the same MTU and kind of GID"
+
+
+def subject(link: Link) -> str:
+    return f"{link.client.end.node} -> {link.server.end.node} {link.name}"
+
+
+def cannot_start(done: Done) -> Finding | None:
+    """For a node on which every further attempt would end the same way."""
+    if done.code not in (_DOCKER_FAILED, _NOT_RUNNABLE, _NOT_FOUND):
+        return None
+    fix = "install perftest and taskset there, or name an image that has them with --image"
+    if done.code == _DOCKER_FAILED or "docker" in done.stderr:
+        fix = "get `imgforge run` to work there: it needs Docker, and the image already pulled"
+    summary = f"{done.node} cannot start perftest"
+    return Finding("rdma.perftest", "fail", summary, _said(done), fix, done.node)
+
+
+def judge(
+    kind: Kind, link: Link, line: Sequence[str], ran: Sequence[Done], floors: Floors
+) -> Finding:
+    """`ran` is the server, and then the client if it was started. `line` is the last one's."""
+    sides = (link.server, link.client)
+    evidence = [f"on {ran[-1].node}: {shlex.join(line)}"]
+    evidence += [f"{s.end.node}'s port is rated {s.end.port.rate}" for s in sides]
+
+    def finding(status: Status, summary: str, fix: str = "") -> Finding:
+        name = subject(link)
+        return Finding(f"rdma.{kind}", status, f"{name}: {summary}", tuple(evidence), fix, name)
+
+    value = figure(kind, ran[1].stdout) if ran[1:] and ran[1].code == 0 else None
+    if not value or value < 0:
+        evidence += [text for done in ran for text in _said(done)]
+        return finding("fail", *_failure(PROGRAMS[kind], ran, value))
+    if kind == "bandwidth":
+        limit, unit, bound, beyond = floors.rdma_bandwidth, "Gb/s", "floor", "under"
+    else:
+        limit, unit, bound, beyond = floors.rdma_latency, "us", "limit", "over"
+    shown = f"{value:.2f} {unit}"
+    if limit is not None and (value < limit if kind == "bandwidth" else value > limit):
+        far = [side.end.node for side in sides if not side.end.near]
+        evidence += [f"{node} allows us no core of the card's NUMA node" for node in far]
+        return finding("fail", f"{shown}, {beyond} the {bound} of {limit:g}", _SLOW[kind])
+    shown += f"; the profile states no {bound}" if limit is None else f" ({bound} {limit:g})"
+    if not all(side.end.near for side in sides):
+        fix = "give the job or pod cores on every NUMA node"
+        return finding("warn", f"{shown}, from cores outside the card's NUMA node", fix)
+    return finding("pass", shown)
+
+
+def _failure(program: str, ran: Sequence[Done], value: float | None) -> tuple[str, str]:
+    if len(ran) == 1:
+        return f"{program} did not come to listen", "run that line there, or raise --timeout"
+    client = ran[1]
+    if client.problem:
+        return f"{program} did not finish in time", f"{_NO_TRAFFIC}, or raise --timeout"
+    if "Couldn't connect to" in client.stderr:
+        fix = "open that TCP port, or name an interface that both share in NCCL_SOCKET_IFNAME"
+        return f"{program} cannot reach its server", fix
+    if client.code:
+        return f"{program} failed with exit code {client.code}", _NO_TRAFFIC
+    if value is None:
+        return f"{program} printed no result", "run that line by hand, to see what it prints"
+    return "no traffic got through", f"{_NO_TRAFFIC}, or raise --duration"
+
+
+def _said(done: Done) -> tuple[str, ...]:
+    lines = (done.stderr.strip() or done.stdout).splitlines()
+    telling = [line.strip()[:300] for line in lines if line.strip("-* \t")]
+    return tuple(f"{done.node}: {line}" for line in telling[-4:])
