@@ -179,10 +179,23 @@ RUN --mount=source=tools,target=/.tools --mount=source=workloads,target=/.inputs
       tools /workspace/tools
 WORKDIR /workspace
 
+# imgforge's code for nodes. It is on no import path, so it hides no package.
+RUN --mount=source=tools,target=/.tools --mount=source=node,target=/.inputs \
+    /.tools/place imgforge /usr/local/lib/imgforge/imgforge \
+      imgforge-doctor /usr/local/bin/ && \
+    umask 022 && printf '%s\n' /usr/bin/python3 > /usr/local/lib/imgforge/python-path && \
+    /.tools/tidy
+
 # Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
 # have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.
 ENV PYTHONNOUSERSITE="1" \
     LNAME="user"
+
+# imgforge-doctor's profile holds NCCL's variables, so it is written in the last layer.
+RUN --mount=source=tools,target=/.tools \
+    umask 022 && command -p mkdir -p /etc/imgforge && \
+    printf '%s\n' '{"gpu": "h100", "link": "infiniband", "name": "h100-ib", "nic": "mlx5"}' > /etc/imgforge/cluster.json && \
+    /.tools/tidy
 
 LABEL org.opencontainers.image.title="debian13-torch2.14" \
       org.opencontainers.image.version="debian13-torch2.14"

@@ -128,6 +128,13 @@ WORKDIR /workspace
 RUN --mount=source=tools,target=/.tools \
     ["/.tools/run-step", "env --chdir=/workspace/Megatron-LM TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 make -C megatron/core/datasets; env --chdir=/workspace/nccl-tests TORCH_CUDA_ARCH_LIST=9.0 CUDAARCHS=90 bash build.sh"]
 
+# imgforge's code for nodes. It is on no import path, so it hides no package.
+RUN --mount=source=tools,target=/.tools --mount=source=node,target=/.inputs \
+    /.tools/place imgforge /usr/local/lib/imgforge/imgforge \
+      imgforge-doctor /usr/local/bin/ && \
+    umask 022 && printf '%s\n' python3 > /usr/local/lib/imgforge/python-path && \
+    /.tools/tidy
+
 # Clusters mount the user's home, whose packages must not replace the image's, and run UIDs that
 # have no name, which torch asks for. Python reads LNAME only where USER and LOGNAME are unset.
 ENV PYTHONNOUSERSITE="1" \
@@ -142,6 +149,7 @@ ENV NCCL_SOCKET_IFNAME="eth0" \
     NCCL_IB_TIMEOUT="22"
 
 # ssh and mpirun start ranks without the image's ENV, so it is kept in files as well.
+# imgforge-doctor's profile holds NCCL's variables, so it is written in the last layer.
 RUN --mount=source=tools,target=/.tools \
     /.tools/keep-environment \
       NCCL_SOCKET_IFNAME \
@@ -151,6 +159,8 @@ RUN --mount=source=tools,target=/.tools \
       NCCL_IB_QPS_PER_CONNECTION \
       NCCL_IB_TC \
       NCCL_IB_TIMEOUT && \
+    umask 022 && command -p mkdir -p /etc/imgforge && \
+    printf '%s\n' '{"devices": "mlx5_bond_*", "driver": "535.161.07", "env": {"NCCL_IB_DISABLE": "0", "NCCL_IB_GID_INDEX": "3", "NCCL_IB_QPS_PER_CONNECTION": "4", "NCCL_IB_TC": "160", "NCCL_IB_TIMEOUT": "22", "NCCL_NET_GDR_LEVEL": "2", "NCCL_SOCKET_IFNAME": "eth0"}, "gpu": "h20", "gpus": 8, "link": "roce", "name": "hccpnv6", "nic": "mlx5", "nvlink": true, "ports": 8}' > /etc/imgforge/cluster.json && \
     /.tools/tidy
 
 LABEL org.opencontainers.image.title="reference" \

@@ -1,4 +1,4 @@
-"""What a cluster profile says about the machines. None of it decides an image or its report."""
+"""What a cluster profile says about the machines. Of this, an image holds only `Nodes`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

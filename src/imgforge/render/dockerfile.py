@@ -12,6 +12,7 @@ from imgforge.model.lock import Lock, LockedBuild
 from imgforge.model.spec import ImageSpec, OwnFile, Workload
 from imgforge.render import quoting
 from imgforge.render.labels import labels
+from imgforge.render.node import node_profile, ships_node
 from imgforge.render.packages import apt_requests, wheel_layers
 
 
@@ -59,7 +60,11 @@ def _templates() -> jinja2.Environment:
         paths=quoting.paths,
     )
     environment.globals.update(
-        workspace=workspace, workload_builds=workload_builds, own_file=own_file
+        workspace=workspace,
+        workload_builds=workload_builds,
+        own_file=own_file,
+        ships_node=ships_node,
+        node_profile=node_profile,
     )
     return environment
 

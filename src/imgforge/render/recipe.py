@@ -15,6 +15,7 @@ from imgforge.model.lock import Artifact, Lock
 from imgforge.model.memo import by_identity, hash_file_once
 from imgforge.model.spec import ImageSpec
 from imgforge.render.dockerfile import own_file, render_dockerfile
+from imgforge.render.node import node_files, ships_node
 from imgforge.render.packages import wheel_layers
 
 _NOT_COPIED = ("__pycache__", ".git")
@@ -88,12 +89,23 @@ def _tools(folder: Path) -> list[tuple[str, Copied]]:
     return [(f"tools/{t.name}", Copied(t, 0o755)) for t in sorted(folder.iterdir()) if t.is_file()]
 
 
+@cache
+def _node() -> list[tuple[str, Copied]]:
+    """Folders are listed too, or their modes would follow the umask."""
+    files = [(name, Copied(source, mode)) for name, source, mode in node_files()]
+    folders = {os.path.dirname(name): Copied(item.source.parent, 0o755) for name, item in files}
+    del folders["node"]
+    return [*folders.items(), *files]
+
+
 def _copied(spec: ImageSpec) -> Iterator[tuple[str, Copied]]:
     yield from _tools(bundled("templates") / "tools")
     for workload in spec.workloads:
         root = f"workloads/{workload.name}"
         tree = _tree(root, workload.folder.resolve(), None)
         yield from (entry for entry in tree if entry[0] != f"{root}/workload.yaml")
+    if ships_node(spec):
+        yield from _node()
     for number, file in enumerate(spec.files, 1):
         yield from _tree(own_file(number, file), file.source.resolve(), file.mode)
 

@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from imgforge.model.lock import Lock
 from imgforge.pipeline.rebuilding.manifest import Context
 
-_COPIED = ("tools", "workloads", "files")
+_COPIED = ("tools", "workloads", "node", "files")
 _LOCKED = ("debs", "wheels", "cublas", "sources", "source")
 _PLAIN = re.compile(r"(ENV|LABEL|USER|WORKDIR|SHELL|CMD) .*|ADD unpacked\.tar /")
 _RUN = re.compile(r"RUN((?: +--mount=source=[\w./+-]+,target=[\w./]+)*) +([\w/\['].*)", re.ASCII)
