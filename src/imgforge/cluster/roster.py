@@ -13,7 +13,7 @@ def roster(route: Route, hosts: Path | None, nodes: str | None, selector: str | 
     if sum(map(bool, (hosts, nodes, selector))) > 1:
         raise InputError("the nodes are named twice", fix="use one of --hosts, --nodes, --selector")
     if hosts:
-        return _names(hostlist.decode(hosts.read_bytes()), str(hosts))
+        return _names(hosts, str(hosts))
     if nodes:
         return _names(nodes, "--nodes")
     if route.via == "kubectl" and (selector or route.namespace):
@@ -23,8 +23,9 @@ def roster(route: Route, hosts: Path | None, nodes: str | None, selector: str | 
     raise InputError("no nodes are named", fix="pass --hosts FILE, --nodes NAMES or --selector")
 
 
-def _names(text: str, source: str) -> list[str]:
+def _names(listed: Path | str, source: str) -> list[str]:
     try:
+        text = hostlist.read(listed) if isinstance(listed, Path) else listed
         return [host.name for host in hostlist.parse_hosts(text, source)]
     except hostlist.InputError as error:
         raise InputError(error.problem, fix=error.fix, place=Place(error.place)) from None

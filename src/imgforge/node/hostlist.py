@@ -1,22 +1,37 @@
-"""Reads host lists."""
+"""Reads host lists, and the lines and Slurm ranges that a topology is also made of."""
 
 from __future__ import annotations
 
 import codecs
 import ipaddress
 import re
+import unicodedata
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Iterator
 
+MOST_BYTES = 16 << 20
 MOST_NAMES = 1_000_000
-HOST_NAME = re.compile(r"(?=.*[a-z])\w[\w.-]*", re.ASCII | re.IGNORECASE)
+LONGEST_NAME = 253  # as in DNS
+HOST_TITLES = ("host", "hosts", "hostname", "nodes", "nodename", "ip", "ipaddress", "address")
 HOST_FIX = "write one name or address on each line, such as 10.0.0.7, gpu[01-04] or gpu05 slots=8"
+# Nothing that ssh would take for an option, or a shell for syntax.
+_NAME = re.compile(r"(?=.*[a-z])\w[\w.-]*", re.ASCII | re.IGNORECASE)
+_ADDRESS = re.compile(r"[0-9a-f.:]+(%[\w.-]+)?", re.ASCII | re.IGNORECASE)
+_COMMENT = re.compile(r"(?<!\\)#.*")
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")  # left by pasting, and by `cat`
 
 
 class InputError(Exception):
     def __init__(self, place: str, problem: str, fix: str) -> None:
+        place, problem = _shown(place), _shown(problem)
         super().__init__(f"{place}: {problem}\n  fix: {fix}")
         self.place, self.problem, self.fix = place, problem, fix
+
+
+def _shown(text: str) -> str:
+    text = text if len(text) <= 600 else f"{text[:300]} ... {text[-300:]}"
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 @dataclass(frozen=True)
@@ -30,52 +45,83 @@ def decode(data: bytes) -> str:
     return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
 
 
-def expand(expression: str, place: str) -> list[str]:
-    """Slurm's host lists: a,b[08-10,12] is a, b08, b09, b10 and b12."""
-    names = []
-    for item in filter(None, re.split(r",(?![^\[]*\])", expression)):
-        stems = [""]
-        for index, part in enumerate(re.split(r"\[([^\[\]]*)\]", item)):
-            if "[" in part or "]" in part:
-                raise InputError(place, f"the brackets of {item!r} do not pair", "write n[1-4,7]")
-            endings = _numbers(part, place) if index % 2 else [part]
-            _limit(len(stems) * len(endings), place)
-            stems = [stem + ending for stem in stems for ending in endings]
-        names += stems
-    return names
+def read(path: Path, fix: str = "check the path") -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(str(path), str(error.strerror), fix) from None
+    if len(data) > MOST_BYTES:
+        raise InputError(str(path), f"it is over {MOST_BYTES >> 20} MiB", fix)
+    return decode(data)
 
 
-def _numbers(ranges: str, place: str) -> list[str]:
-    numbers: list[str] = []
-    for part in ranges.split(","):
-        found = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", part)
-        if not found or int(found[2] or found[1]) < int(found[1]):
-            raise InputError(place, f"{part!r} is not a rising range", "write n[1-4,7]")
-        first, last = int(found[1]), int(found[2] or found[1])
-        _limit(len(numbers) + last - first, place)
-        numbers += [str(number).zfill(len(found[1])) for number in range(first, last + 1)]
-    return numbers
+def raw_lines(text: str, source: str) -> Iterator[tuple[str, str]]:
+    """Each line with its place. NFKC makes ASCII of full-width signs and no-break spaces."""
+    if "\0" in text:
+        raise InputError(source, "it is not plain text", "save it as UTF-8 text or CSV")
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    # Not splitlines(), which would end a comment at a form feed or U+2028.
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        yield f"{source}:{number}", line
 
 
-def _limit(count: int, place: str) -> None:
-    if count > MOST_NAMES:
-        raise InputError(place, f"that is over {MOST_NAMES:,} names", "check the range")
-
-
-def _lines(text: str, source: str) -> Iterator[tuple[str, str]]:
-    """Each line that says something, with its place. A backslash continues a line."""
-    held = ""
-    for number, line in enumerate([*text.splitlines(), ""], 1):
-        held += line.partition("#")[0].rstrip()
-        if held.endswith("\\"):
-            held = held[:-1]
+def lines(text: str, source: str) -> Iterator[tuple[str, str]]:
+    """Each line that says something, without its comment. A backslash continues a line."""
+    held: list[str] = []
+    for place, line in raw_lines(text + "\n\n", source):
+        line = _COMMENT.sub("", line).rstrip().replace("\\#", "#")
+        if line.endswith("\\"):
+            held.append(line[:-1])
             continue
-        if held.strip():
-            yield f"{source}:{number}", held.strip()
-        held = ""
+        if whole := "".join([*held, line]).strip():
+            yield place, whole
+        held = []
 
 
-def _is_address(name: str) -> bool:
+class Ranges:
+    """Expands Slurm's host lists, up to MOST_NAMES in all that it is given."""
+
+    def __init__(self) -> None:
+        self._left = MOST_NAMES
+
+    def expand(self, expression: str, place: str) -> list[str]:
+        """a,b[08-10,12] is a, b08, b09, b10 and b12."""
+        names = []
+        for item in re.findall(r"(?:[^,\[]+|\[[^\]]*\]?)+", expression):
+            stems = [""]
+            for index, part in enumerate(re.split(r"\[([^\[\]]*)\]", item)):
+                if "[" in part or "]" in part:
+                    problem = f"the brackets of {item!r} do not pair"
+                    raise InputError(place, problem, "write n[1-4,7]")
+                endings = self._numbers(part, place) if index % 2 else [part]
+                self._limit(len(stems) * len(endings), place)
+                if len(stems[-1]) + len(endings[-1]) > LONGEST_NAME:
+                    raise InputError(place, f"{item!r} is too long for a name", "shorten it")
+                stems = [stem + ending for stem in stems for ending in endings]
+            self._left -= len(stems)
+            names += stems
+        return names
+
+    def _numbers(self, ranges: str, place: str) -> list[str]:
+        numbers: list[str] = []
+        for part in ranges.split(","):
+            found = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", part.strip())
+            if not found or int(found[2] or found[1]) < int(found[1]):
+                raise InputError(place, f"{part!r} is not a rising range", "write n[1-4,7]")
+            first, last = int(found[1]), int(found[2] or found[1])
+            self._limit(len(numbers) + last - first, place)
+            numbers += [str(number).zfill(len(found[1])) for number in range(first, last + 1)]
+        return numbers
+
+    def _limit(self, count: int, place: str) -> None:
+        if count > self._left:
+            raise InputError(place, f"that is over {MOST_NAMES:,} names", "check the ranges")
+
+
+def is_address(name: str) -> bool:
+    if not _ADDRESS.fullmatch(name):
+        return False
     try:
         ipaddress.ip_address(name)
     except ValueError:
@@ -83,14 +129,28 @@ def _is_address(name: str) -> bool:
     return True
 
 
+def is_host(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) or is_address(name)
+
+
+def title(cell: str) -> str:
+    """A column's title as it is compared: "Host name" is hostname."""
+    return re.sub(r"[\s_-]", "", cell).lower()
+
+
 def parse_hosts(text: str, source: str) -> list[Host]:
-    hosts = []
+    # A spreadsheet quotes its cells, and ends a row with the separators of its empty columns.
+    rows = [(place, line.replace('"', "").strip(",; \t")) for place, line in lines(text, source)]
+    rows = [row for row in rows if row[1]]
+    if len(rows) > 1 and title(rows[0][1]) in HOST_TITLES:
+        del rows[0]
+    hosts, ranges = [], Ranges()
     seen: dict[str, str] = {}
-    for place, line in _lines(text, source):
-        expression, *options = re.sub(r",\s+", ",", line).split()
-        names = expand(expression, place)
-        wrong = [name for name in names if not (_is_address(name) or HOST_NAME.fullmatch(name))]
-        if wrong or not all("=" in option for option in options):
+    for place, line in rows:
+        expression, *options = re.sub(r",\s+", ",", line).split() or [line]
+        names = ranges.expand(expression, place)
+        wrong = [name for name in names if not is_host(name)]
+        if wrong or not all(re.fullmatch(r"\w[\w-]*=[!-~]*", o, re.ASCII) for o in options):
             raise InputError(place, f"{(wrong or [line])[0]!r} is not a host", HOST_FIX)
         for name in names:
             if name.lower() in seen:

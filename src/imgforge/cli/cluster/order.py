@@ -1,0 +1,107 @@
+import os
+from pathlib import Path
+
+import click
+
+from imgforge.cache.atomic import write_atomically
+from imgforge.cli import options
+from imgforge.model.errors import InputError, Place
+from imgforge.model.text import printable
+from imgforge.node import hostlist
+from imgforge.node.ordering import TIMEOUT, Order, find_order
+
+_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+@click.command("order")
+@click.option("--hosts", type=_FILE, metavar="FILE", help="A host list, one on each line.")
+@click.option("--nodes", metavar="NAMES", help="Such as gpu[01-04].  [default: the Slurm job's]")
+@click.option(
+    "--topology",
+    type=_FILE,
+    metavar="FILE",
+    help="A topology.conf, or a table of HOST LEAF [SPINE...].  [default: Slurm's topology.conf]",
+)
+@click.option(
+    "--command", "ask", metavar="COMMAND", help="Gets the hosts on stdin, and prints a topology."
+)
+@click.option(
+    "--timeout", type=float, default=TIMEOUT, show_default=True, help="Seconds for that command."
+)
+@click.option(
+    "--names", type=_FILE, metavar="FILE", help="Pairs addresses with names.  [default: /etc/hosts]"
+)
+@click.option(
+    "-o", "--output", type=_FILE, default="hostfile.txt", show_default=True, help="The hostfile."
+)
+@options.as_json
+def command(
+    hosts: Path | None,
+    nodes: str | None,
+    topology: Path | None,
+    ask: str | None,
+    timeout: float,
+    names: Path | None,
+    output: Path,
+    as_json: bool,
+) -> None:
+    """Sort hosts by switch, and write the hostfile. No node is contacted.
+
+    The first host that the topology knows stays first, as the master. Those that it does not know
+    are named, and go last.
+    """
+    if topology and ask is not None:
+        raise click.UsageError("--topology does not go with --command")
+    if os.path.realpath(output) in [os.path.realpath(path) for path in (topology, names) if path]:
+        raise InputError(f"the hostfile would replace {output}", fix="change --output")
+    try:
+        result = find_order(_listed(hosts, nodes), topology, ask, timeout, names)
+    except hostlist.InputError as error:
+        raise InputError(error.problem, fix=error.fix, place=Place(error.place)) from None
+    _write(output, result.hostfile())
+    if as_json:
+        options.print_json(_as_json(result, output))
+    else:
+        click.echo(result.listing())
+        click.echo(printable(f"wrote {output}; the master is {result.hosts[0].name}"))
+    if result.unknown:
+        click.echo(result.warning(), err=True)
+
+
+def _listed(hosts: Path | None, nodes: str | None) -> list[hostlist.Host]:
+    if hosts and nodes is not None:
+        raise InputError("the nodes are named twice", fix="use one of --hosts, --nodes")
+    if hosts:
+        return hostlist.parse_hosts(hostlist.read(hosts), str(hosts))
+    if nodes is not None:
+        return hostlist.parse_hosts(nodes, "--nodes")
+    if allocated := os.environ.get("SLURM_JOB_NODELIST"):
+        return hostlist.parse_hosts(allocated, "SLURM_JOB_NODELIST")
+    raise InputError("no nodes are named", fix="pass --hosts FILE or --nodes NAMES")
+
+
+def _write(output: Path, text: str) -> None:
+    """A link stays a link, and a pipe or a device is not replaced."""
+    try:
+        if output.exists() and not output.is_file():
+            output.write_text(text, encoding="utf-8")
+        else:
+            write_atomically(Path(os.path.realpath(output)), text)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {output}: {error.strerror}", fix="change --output"
+        ) from None
+
+
+def _as_json(result: Order, output: Path) -> dict[str, object]:
+    above = dict(result.placed)
+    return {
+        "schema": 1,
+        "hostfile": str(output),
+        "master": result.hosts[0].name,
+        "hosts": [
+            {"name": host.name, "options": host.options, "switches": above.get(host, ())}
+            for host in result.hosts
+        ],
+        "unknown": [host.name for host in result.unknown],
+    }

@@ -1,0 +1,146 @@
+import pytest
+
+from imgforge.node.hostlist import InputError, Ranges, decode, parse_hosts
+from imgforge.node.ordering import order, parse_aliases
+from imgforge.node.topology import from_file, parse_topology
+
+SLURM = """\
+# Two spines, whose leaves alternate
+SwitchName=leaf1 Nodes=gpu[01-02]
+switchname=leaf2 nodes=gpu03,\\
+  LinkSpeed=400
+SwitchName=leaf3 Nodes=gpu[04,09-10]
+SwitchName=east Switches=leaf[1,3]
+SwitchName=west Switches=leaf2
+SwitchName=core Switches=east,west
+"""
+SCONTROL = """\
+SwitchName=east Level=1 LinkSpeed=1 Nodes=gpu[01-02,04,09-10] Switches=leaf[1,3]
+SwitchName=leaf1 Level=0 LinkSpeed=1 Nodes=gpu[01-02]
+SwitchName=leaf2 Level=0 LinkSpeed=1 Nodes=gpu03
+SwitchName=leaf3 Level=0 LinkSpeed=1 Nodes=gpu[04,09-10]
+"""
+TABLE = 'gpu[01,02] 1 east\ngpu03;1;west\n"gpu04","3","east"\ngpu[09-10]\t3\teast\n'
+SPREADSHEET = """\
+Spine,Note,Host,Leaf
+east,"new, not burnt in",gpu[01-02],1
+west,,gpu03,1
+,,,
+east,in rack 2,"gpu04,gpu10",3
+"""
+HOSTS = "gpu10\nspare\ngpu03\ngpu02\ngpu04\ngpu01\n"
+ORDERED = ["gpu10", "gpu04", "gpu02", "gpu01", "gpu03", "spare"]
+
+
+def ordered(hosts, topology, names=""):
+    parsed = parse_hosts(hosts, "hosts"), parse_topology(topology, "topology")
+    return order(*parsed, parse_aliases(names, "names")).hostfile().splitlines()
+
+
+@pytest.mark.parametrize("topology", [SLURM, SCONTROL, TABLE, SPREADSHEET])
+def test_leaves_under_one_spine_are_together(topology):
+    assert ordered(HOSTS, topology) == ORDERED
+
+
+def test_blocks_count_as_leaves():
+    blocks = "BlockName=b1 Nodes=n[1,3]\nBlockName=b2 Nodes=n2\nBlockSizes=2"
+    assert ordered("n[1-3]", blocks) == ["n1", "n3", "n2"]
+
+
+def test_addresses_are_found_by_their_names_and_keep_their_options():
+    names = "10.0.0.1 gpu01.example\n10.0.0.3 x gpu03 # moved"
+    hosts = "10.0.0.1 slots=8\n10.0.0.3\nGPU02.example"
+    assert ordered(hosts, SLURM, names) == ["10.0.0.1 slots=8", "GPU02.example", "10.0.0.3"]
+
+
+def test_ranges_keep_their_width_and_multiply():
+    assert Ranges().expand("a,r[1-2]n[09-10]", "") == ["a", "r1n09", "r1n10", "r2n09", "r2n10"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\r\n", "\r", "  # Malmö\n\n"])
+def test_lists_as_editors_save_them(encoding, newline):
+    assert ordered(decode(HOSTS.replace("\n", newline).encode(encoding)), SLURM) == ORDERED
+
+
+@pytest.mark.parametrize(
+    ("hosts", "topology", "said"),
+    [
+        ("# none", SLURM, "hosts: it names no host"),
+        ("a\n10.0.0.300", SLURM, "hosts:2: '10.0.0.300' is not a host"),
+        ("a b", SLURM, "hosts:1: 'a b' is not a host"),
+        ("a\nb\nA", SLURM, "hosts:3: A is also at hosts:1"),
+        ("n[1-", SLURM, "do not pair"),
+        ("n[4-1]", SLURM, "not a rising range"),
+        ("n[1-99999999999]", SLURM, "over 1,000,000 names"),
+        ("n[1-9],m[1-999999]", SLURM, "over 1,000,000 names"),
+        ("n" * 300 + "[1-9]", SLURM, "too long"),
+        ("-oProxyCommand=x", SLURM, "is not a host"),
+        ("fe80::1%$(x)", SLURM, "is not a host"),
+        ("a slots=\x1b[2J", SLURM, "is not a host"),
+        ("a\0b\0", SLURM, "not plain text"),
+        ("a", "a le\x1baf", "not a switch's name"),
+        ("a", "a \ufffd\ufffd", "not UTF-8"),
+        ("a", "a" + " s" * 40, "over 32 levels"),
+        ("a", 'a,"leaf\nb,leaf', "topology:1: a quote is not closed"),
+        ("a", "host\tleaf\tspine\na\t\ts", "topology:2: 'a' has no switch"),
+        ("a", "1,a,leaf\n2,b,leaf", "topology:2: '2' is not a host"),
+        ("a", "SwitchName=s Nodes=a, b", "'b' belongs to no key"),
+        ("a", "SwitchName=s Nodes=a SwitchName=t", "given twice"),
+        ("a", "SwitchName=s Nodes=a\nSwitchName=s Nodes=b", "s is also at topology:1"),
+        ("a", "SwitchName=s Switches=\x9bx", r"no switch \\x9bx"),
+        ("a", "a leaf\nb", "topology:2: 'b' has no switch"),
+        ("a", "SwitchName=s Node=a", "describes no switch"),
+        ("a", "SwitchName=s Switches=gone", "there is no switch gone"),
+        ("a", "SwitchName=l Nodes=a\nSwitchName=s Switches=l,s", "topology:2: s is below itself"),
+    ],
+)
+def test_bad_input_is_placed(hosts, topology, said):
+    with pytest.raises(InputError, match=said):
+        ordered(hosts, topology)
+
+
+@pytest.mark.parametrize(
+    "hosts",
+    [
+        "Host name\nn1\nn2",
+        '"n1";;\n;;\n"n2";;',
+        "n1\n\ufeffn2\u200b",
+        "n1\u00a0\uff03 机房\nn2",
+        "n1 # was\u2028n7\x0cn8\x85n9\nn2",
+    ],
+)
+def test_lists_as_spreadsheets_and_pasting_leave_them(hosts):
+    assert [host.name for host in parse_hosts(hosts, "hosts")] == ["n1", "n2"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "n1,Leaf #1\nn2,Leaf #2 # new\nn3,Leaf #1",
+        "n1 a #1\nN2 b #1\nn3 A #2",
+        "sep=;\nRacks, by row\n\nNote;Host Name;Leaf switch\nx=1, y;n1;a\n;n2;b\n;n3;a",
+        "note\thost\tleaf\n\tn1\track 1\nnew, loud\tn2\track 2\n\tn3\track 1",
+        "host\t\tleaf\nn1\ta\nn2\t\t\tb\nn3 a",
+        'note,host,leaf\n"two\nlines # here",n1,a\n19" rack,n2,b\n,n3,a',
+        "host,ip,tor\nx,n1,a\nn2,,b\n,n3,a",
+        "n1.example a\nn2.example b\nn3.example \\\n  a",
+        "Server,Uplink\nn1,交换机甲\nn2,交换机乙\nn3,交换机甲",
+        'RingName=a Nodes="n1 n3"\nRingName=b Nodes = n2\nRingName=empty',
+    ],
+)
+def test_topologies_as_people_write_them(table):
+    assert ordered("n[1-3]", table) == ["n1", "n3", "n2"]
+
+
+def test_a_short_name_that_fits_two_hosts_is_not_guessed():
+    assert ordered("a\nb.south\nc", "a.east 1\na.west 2\nb.north 3\nc 4") == ["c", "a", "b.south"]
+
+
+def test_an_include_is_followed_but_not_in_a_circle(tmp_path):
+    (tmp_path / "topology.conf").write_text("INCLUDE leaves\nSwitchName=top Switches=leaf")
+    (tmp_path / "leaves").write_text("SwitchName=leaf Nodes=a")
+    assert from_file(tmp_path / "topology.conf") == {"a": ("top", "leaf")}
+    (tmp_path / "leaves").write_text("Include topology.conf")
+    with pytest.raises(InputError, match="included twice"):
+        from_file(tmp_path / "topology.conf")
