@@ -37,6 +37,17 @@ class Host:
         lines = [_read(file).replace("\0", " ").strip() for file in found]
         return [line for line in lines if line and not line.startswith("sshd")]
 
+    @contextmanager
+    def frozen(self):
+        """Stops the server and its sessions. The kernel still accepts connections."""
+        names = {pid: _read(Path(f"/proc/{pid}/comm")) for pid in _members(self.pid)}
+        servers = [pid for pid, name in names.items() if name.startswith("sshd")]
+        _signal(servers, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            _signal(servers, signal.SIGCONT)
+
 
 class Hosts:
     def __init__(self, folder):
@@ -80,9 +91,7 @@ class Hosts:
 
     def close(self):
         for holder in reversed(self._holders):
-            for pid in _members(holder.pid):
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            _signal(_members(holder.pid), signal.SIGKILL)
             holder.wait(10)
             holder.stdin.close()
             holder.stdout.close()
@@ -150,6 +159,12 @@ def hosts(folder, count=0):
 def _is_locked():
     """Without PAM, sshd refuses even a key for an account whose password is locked."""
     return "root:!" in _read(Path("/etc/shadow"))
+
+
+def _signal(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def _run(command):

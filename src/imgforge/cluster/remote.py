@@ -15,12 +15,15 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
+from imgforge.cluster.leash import Leash
 from imgforge.cluster.reach import Route
 from imgforge.model.bundled import PACKAGE
 from imgforge.model.errors import ServiceError
 
+BLOCK = 1 << 16
 MOST_OUTPUT = 8 << 20  # of each stream; the middle of a longer one is dropped
 STOP_WAIT, CLEAN_UP_WAIT = 6, 25  # a little over what the node's side allows itself
+LAST_WORDS = 2  # after the job's end, for the rest of stderr
 
 # No quote, `$` or `!` in it, so that it passes through any login shell.
 _START = (
@@ -30,7 +33,7 @@ _START = (
 _TOO_OLD = "this Python is older than 3.8; name a newer one with --python"
 _PACKAGES = {"ssh": "openssh-client", "srun": "slurm-client", "kubectl": "kubernetes-client"}
 
-Problem = Literal["unreachable", "timeout", "stopped", "lost"]
+Problem = Literal["unreachable", "no-python", "timeout", "stopped", "lost"]
 
 
 @dataclass(frozen=True)
@@ -60,18 +63,26 @@ class Remote:
 
     def __init__(self, route: Route, node: str, job: Job, timeout: float) -> None:
         self.node, self._job, self._mark = node, job, secrets.token_hex(8)
-        self._stdout, self._stderr = bytearray(), bytearray()
+        self._python, self._stdout, self._stderr = route.python, bytearray(), bytearray()
         self._changed, self._stopping = threading.Condition(), threading.Event()
         self._deadline, self._late, self._over = time.monotonic() + timeout, False, False
         message = {**vars(job), "mark": self._mark, "timeout": timeout, "sources": _sources(job)}
         first = json.dumps([_TOO_OLD, _source("boot"), message], default=dict)
         self._process = _spawn(route.command(node, [route.python, "-I", "-S", "-B", "-c", _START]))
+        # While it is queued, srun does not read its input, and so would not see that close.
+        self._leash = Leash(self._process.pid) if route.via == "srun" else None
         self._pump = threading.Thread(target=self._run, args=(f"{first}\n".encode(),), daemon=True)
         self._pump.start()
 
     @property
     def running(self) -> bool:
         return not self._over
+
+    @property
+    def printed(self) -> bytes:
+        """Its standard output so far."""
+        with self._changed:
+            return bytes(self._stdout)
 
     def wait(self) -> Done:
         self._pump.join()
@@ -85,6 +96,8 @@ class Remote:
             problem = "timeout"
         elif self._stopping.is_set():
             problem = "stopped"
+        elif not begun and self._lacks_python(stderr):
+            problem = "no-python"
         return Done(self.node, None, stdout, stderr, problem)
 
     def wait_for(self, text: str) -> bool:
@@ -101,13 +114,20 @@ class Remote:
         """Returns at once; `wait` returns when the node has cleaned up."""
         self._stopping.set()
 
+    def _lacks_python(self, stderr: str) -> bool:
+        """A shell says so with its exit code; srun and a container runtime only in words."""
+        missing = rf"{re.escape(self._python)}.*(not found|no such file)"
+        said = _TOO_OLD in stderr or re.search(missing, stderr[-2000:], re.IGNORECASE)
+        return bool(said) or self._process.returncode in (126, 127)
+
     def _run(self, unsent: bytes) -> None:
         try:
-            with self._process as process, selectors.DefaultSelector() as selector:
+            with self._process as process, selectors.PollSelector() as selector:
                 try:
                     self._exchange(selector, memoryview(unsent))
                 finally:
                     _end(process)
+                    self._unleash()
         finally:
             with self._changed:
                 self._over = True
@@ -124,6 +144,13 @@ class Remote:
             now = time.monotonic()
             if process.stdin.closed and now > self._deadline:
                 return
+            if (
+                not process.stdin.closed
+                and f"\n{self._mark} end ".encode() in self._stdout[-BLOCK:]
+            ):
+                # A daemon that a login script started may keep the session open for ever.
+                self._deadline = now + LAST_WORDS
+                process.stdin.close()
             if not process.stdin.closed and (self._stopping.is_set() or now > self._deadline):
                 self._late, self._deadline = now > self._deadline, now + self._patience()
                 if unsent:
@@ -144,13 +171,20 @@ class Remote:
         return STOP_WAIT + (CLEAN_UP_WAIT if self._job.after else 0)
 
     def _receive(self, source: int, stream: bytearray) -> bool:
-        data = os.read(source, 1 << 16)
+        data = os.read(source, BLOCK)
         with self._changed:
             stream += data
             if len(stream) > MOST_OUTPUT:
                 stream[MOST_OUTPUT // 2 : -MOST_OUTPUT // 4] = b"\n[...]\n"
             self._changed.notify_all()
+        if self._leash and self._mark.encode() in self._stdout:
+            self._unleash()  # from here on, ending srun would cut the node's clean-up short
         return bool(data)
+
+    def _unleash(self) -> None:
+        if self._leash:
+            self._leash.release()
+            self._leash = None
 
 
 def _send(target: int, unsent: memoryview) -> memoryview:

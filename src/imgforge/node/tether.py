@@ -26,6 +26,8 @@ _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 def serve(message: Mapping[str, Any]) -> NoReturn:
     """The marks set the job's output apart from what a login script prints."""
     _say(f"\n{message['mark']} begin\n")
+    # A login script's own, such as a `tee` that carries our output, are not ours to end.
+    spared = _descendants(()) if _has_children() else []
     _adopt_orphans()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -36,9 +38,10 @@ def serve(message: Mapping[str, Any]) -> NoReturn:
     if not child:
         _work(message)
     outcome = _watch(child, woken, time.monotonic() + message["timeout"])
-    _end_descendants()
+    _end_descendants(spared)
     if message["after"]:
         _clean_up(message["after"])
+    signal.alarm(CLEAN_UP)  # with a frozen sshd, the last write could block for ever
     _say(f"\n{message['mark']} end {outcome}\n")
     os._exit(0)
 
@@ -94,10 +97,10 @@ def _watch(child: int, woken: int, deadline: float) -> str:
             return "stopped"
 
 
-def _end_descendants() -> None:
+def _end_descendants(spared: Sequence[int]) -> None:
     began, asked = time.monotonic(), set()
-    while True:
-        living, waited = _descendants(), time.monotonic() - began
+    while _has_children():
+        living, waited = _descendants(spared), time.monotonic() - began
         if not living or waited > 2 * GRACE:  # one that is stuck in a driver cannot be ended
             return
         for pid in living:
@@ -110,12 +113,22 @@ def _end_descendants() -> None:
         time.sleep(0.02)
 
 
-def _descendants() -> list[int]:
+def _has_children() -> bool:
+    """Spares most jobs a walk through /proc, which has thousands of entries on a large node."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _descendants(spared: Sequence[int]) -> list[int]:
     children: dict[int, list[int]] = {}
     for file in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, ValueError):
             state, parent = (file / "stat").read_bytes().rpartition(b")")[2].split()[:2]
-            if state != b"Z":
+            if state != b"Z" and int(file.name) not in spared:
                 children.setdefault(int(parent), []).append(int(file.name))
     found = [os.getpid()]
     for pid in found:

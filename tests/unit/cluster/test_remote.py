@@ -76,6 +76,48 @@ with Fleet(Route(ssh_config=Path({str(site.ssh_config)!r})), ["node001"], timeou
     wait_until(lambda: not site[0].processes())
 
 
+def test_a_node_without_python_is_told_from_an_absent_one(site):
+    with Fleet(Route(ssh_config=site.ssh_config, python="python9"), ["node001"]) as fleet:
+        finding = fleet.ask("node001", "cards", {}, dict)
+    assert "has no python9" in finding.summary and "--python" in finding.fix
+
+
+def test_a_noisy_login_with_a_daemon_neither_garbles_nor_delays(tmp_path, monkeypatch):
+    login = "printf 'Welcome {\\377'; echo quota >&2; exec > >(tee /dev/null); sleep 900 &\n"
+    (tmp_path / ".bashrc").write_text(login)
+    monkeypatch.setattr(remote, "LAST_WORDS", 0.5)
+    with hosts(tmp_path / "hosts") as site:
+        site.add(env={"HOME": tmp_path})
+        with Fleet(Route(ssh_config=site.ssh_config), ["node001"], timeout=86400) as fleet:
+            done = fleet.run("node001", Job(("echo", "answer")))
+        assert (done.code, done.stdout, done.stderr) == (0, "answer\n", "quota\n")
+        assert "sleep 900" in site[0].processes()
+
+
+def test_an_sshd_that_freezes_in_mid_job_holds_nobody(fleet, site, monkeypatch):
+    monkeypatch.setattr(remote, "STOP_WAIT", 0.1)
+    started = fleet.start("node001", Job(("sh", "-c", "echo up; sleep 600")), timeout=600)
+    assert started.wait_for("up")
+    with site[0].frozen():
+        started.stop()
+        assert started.wait().problem == "stopped"
+    wait_until(lambda: not site[0].processes())
+
+
+@pytest.mark.parametrize(("hard", "parallel"), [(2048, 256), (100, 6)])
+def test_a_low_limit_on_open_files_is_raised_or_else_respected(hard, parallel):
+    program = f"""
+import resource
+from imgforge.cluster.fleet import *
+resource.setrlimit(resource.RLIMIT_NOFILE, (40, {hard}))
+with Fleet(Route("local", python="/bin/false"), map(str, range(256)), parallel=256) as fleet:
+    ended = fleet.map(lambda node: fleet.run(node, Job(("true",))), fleet.nodes[:40])
+print(fleet.parallel, len(ended))
+"""
+    said = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=120)
+    assert said == f"{parallel} 40\n"
+
+
 def test_output_is_bounded():
     with Fleet(Route("local", python=sys.executable), ["here"]) as fleet:
         done = fleet.run("here", Job(("sh", "-c", "echo first; yes | head -c 40M; echo last")))
