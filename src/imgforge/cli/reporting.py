@@ -16,12 +16,17 @@ def show(report: Report) -> None:
     click.echo(terminal.render(report, colour=sys.stdout.isatty()))
 
 
-def finish(report: Report, *, as_json: bool, junit: Path | None) -> int:
-    """Returns the exit code. The JSON is an array, as that of `verify` is."""
+def finish(
+    report: Report, *, as_json: bool, junit: Path | None, shown: Report | None = None
+) -> int:
+    """Returns the exit code. The JSON is an array, as that of `verify` is.
+
+    `shown` is a shorter form of the report, for people.
+    """
     if as_json:
         options.print_json([json_format.dump(report)])
     else:
-        show(report)
+        show(shown or report)
     if junit:
         write_atomically(junit, junit_format.render([report]))
     return 0 if report.passed else 1

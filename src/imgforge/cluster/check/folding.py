@@ -1,0 +1,77 @@
+"""Folds the findings of many nodes into a report that fits a screen."""
+
+import re
+import textwrap
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from imgforge.cluster.check.comparing import count
+from imgforge.cluster.check.ranges import ranges
+from imgforge.model.report import Finding, Report
+
+MOST_KINDS = 8  # of one check's failures that are shown in full
+LABEL_WIDTH, LINE_WIDTH = 48, 96
+_ORDER = ("pass", "skip", "warn", "error", "fail")  # what matters ends up next to the prompt
+
+Group = Sequence[Finding]
+
+
+def fold(report: Report) -> Report:
+    """Every node that did not pass is still named."""
+    folded: list[Finding] = []
+    for group in _grouped(report.checks, lambda finding: (finding.id, finding.status)):
+        folded += [_quiet(group)] if group[0].status in ("pass", "skip") else _loud(group)
+    return replace(report, checks=tuple(sorted(folded, key=lambda f: _ORDER.index(f.status))))
+
+
+def _quiet(group: Group) -> Finding:
+    """One line, even where each node has a figure of its own."""
+    kinds = _grouped(group, lambda finding: _unnamed(finding, finding.summary))
+    first = max(kinds, key=len)[0]
+    example = f" (on {first.subject}; the details vary)" if kinds[1:] else ""
+    return replace(first, summary=f"{_label(group)}: {first.summary}{example}")
+
+
+def _loud(group: Group) -> Iterator[Finding]:
+    kinds = _grouped(group, lambda f: (_unnamed(f, f.summary), _unnamed(f, f.fix)))
+    kinds.sort(key=len, reverse=True)
+    shown = len(kinds) if len(kinds) <= MOST_KINDS else MOST_KINDS - 1
+    for kind in kinds[:shown]:
+        first, evidence = kind[0], kind[0].evidence
+        if any(other.evidence != evidence for other in kind):
+            evidence = tuple(f"{first.subject}: {line}" for line in evidence)
+        summary = f"{_label(kind)}: {first.summary}"
+        yield replace(first, summary=summary, evidence=(*_roll(kind), *evidence))
+    if rest := [finding for kind in kinds[shown:] for finding in kind]:
+        summary = f"{_label(rest)}: {len(kinds) - shown} more of the kind, which --json has in full"
+        yield replace(rest[0], summary=summary, evidence=_roll(rest), fix="")
+
+
+def _grouped(findings: Iterable[Finding], key: Callable[[Finding], Hashable]) -> list[Group]:
+    groups: dict[Hashable, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(key(finding), []).append(finding)
+    return list(groups.values())
+
+
+def _unnamed(finding: Finding, text: str) -> str:
+    if finding.subject not in text:
+        return text
+    return re.sub(rf"(?<![\w.-]){re.escape(finding.subject)}(?![\w-])", "", text)
+
+
+def _names(group: Group) -> str:
+    return ", ".join(ranges(finding.subject for finding in group))
+
+
+def _label(group: Group) -> str:
+    names, nodes = _names(group), len({finding.subject for finding in group})
+    return names if nodes == 1 or len(names) <= LABEL_WIDTH else count(nodes)
+
+
+def _roll(group: Group) -> tuple[str, ...]:
+    """The names, where the label had no room for them."""
+    names = _names(group)
+    if names == _label(group):
+        return ()
+    return tuple(textwrap.wrap(names, LINE_WIDTH, break_long_words=False, break_on_hyphens=False))
