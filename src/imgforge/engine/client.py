@@ -110,6 +110,10 @@ class Engine:
         return f"linux/{self._version['Arch']}"
 
     @property
+    def version(self) -> str:
+        return str(self._version["Version"])
+
+    @property
     def is_podman(self) -> bool:
         return any("Podman" in part["Name"] for part in self._version.get("Components") or ())
 

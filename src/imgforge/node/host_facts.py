@@ -10,7 +10,7 @@ from imgforge.node.asking import Answer, ask, root
 from imgforge.node.cards import text_of
 
 _CONTAINER_FILES = (".dockerenv", "run/.containerenv", ".singularity.d")
-_CONTAINER_VARIABLES = ("KUBERNETES_SERVICE_HOST", "ENROOT_PID", "container")
+_CONTAINER_VARIABLES = ("KUBERNETES_SERVICE_HOST", "container")
 _CAP_IPC_LOCK = 14
 
 

@@ -168,6 +168,10 @@ class Registry:
         url = self._url(name, "blobs/uploads/")
         return source.host == name.host and self._uploader.mount(url, name, digest, source)
 
+    def require_push(self, name: Reference) -> None:
+        """Starts an upload and cancels it: a login that works may still lack the right."""
+        self._uploader.rehearse(self._url(name, "blobs/uploads/"), name)
+
     def put_blob(self, name: Reference, data: bytes) -> str:
         digest = digest_of(data)
         if self.has_blob(name, digest) is None:

@@ -84,9 +84,7 @@ class Uploader:
         blob, backoff = _Blob(name, size, read, advance), Backoff()
         chunk, breaks = self._chunk, 0
         while True:
-            opened = self._session.request(Call("POST", url, push(name.path)))
-            if not opened.is_success:
-                raise self._session.refusal(f"start an upload to {name.repository}", opened)
+            opened = self._open(url, name)
             sent = min(chunk or size, size)
             try:
                 response = self._send(opened, blob, sent)
@@ -110,6 +108,15 @@ class Uploader:
                 passing = is_busy(response) or status in _SESSION_LOST
                 if not (passing and backoff.wait(response)):
                     raise self._session.refusal(f"take {name}", response)
+
+    def rehearse(self, url: httpx.URL, name: Reference) -> None:
+        self._cancel(self._location(self._open(url, name)), push(name.path))
+
+    def _open(self, url: httpx.URL, name: Reference) -> httpx.Response:
+        opened = self._session.request(Call("POST", url, push(name.path)))
+        if not opened.is_success:
+            raise self._session.refusal(f"start an upload to {name.repository}", opened)
+        return opened
 
     def _send(self, opened: httpx.Response, blob: _Blob, chunk: int) -> httpx.Response:
         """The last answer of one upload session. A session that fails is cancelled."""

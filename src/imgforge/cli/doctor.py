@@ -1,0 +1,51 @@
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+from imgforge.cli import options, profiles, reporting
+from imgforge.matrix import load
+from imgforge.model.node_profile import for_node
+from imgforge.model.report import Finding, Report
+from imgforge.model.spec import Cluster
+from imgforge.node.doctor import gather
+
+
+@click.command("doctor")
+@click.option("--cluster", metavar="NAME", help="Check this machine as a node of that cluster.")
+@click.option(
+    "--repository", metavar="HOST/PATH", help="Try the login here, and not at the matrix's."
+)
+@options.as_json
+@options.junit
+@click.pass_obj
+def command(
+    file: Path, cluster: str | None, repository: str | None, as_json: bool, junit: Path | None
+) -> int:
+    """Check that this machine can build and push or, with --cluster, that it is a sound node."""
+    if cluster is None:
+        findings = _as_builder(file, repository)
+    elif repository is None:
+        findings = _as_node(profiles.profile(file, cluster))
+    else:
+        raise click.UsageError("--repository is for a machine that builds; leave out --cluster")
+    host = socket.gethostname()
+    report = Report(host, "", cluster, tuple(replace(each, subject=host) for each in findings))
+    return reporting.finish(report, as_json=as_json, junit=junit)
+
+
+def _as_node(cluster: Cluster) -> list[Finding]:
+    found = gather({"profile": for_node(cluster)})["findings"]
+    return [Finding(**{**each, "evidence": tuple(each["evidence"])}) for each in found]
+
+
+def _as_builder(file: Path, repository: str | None) -> list[Finding]:
+    from imgforge.pipeline.readiness import examine  # slow to import
+    from imgforge.publish import parse_repository
+
+    source = click.get_current_context().find_root().get_parameter_source("file")
+    if repository is None and (file.exists() or source is not ParameterSource.DEFAULT):
+        repository = load(file).repository
+    return examine(None if repository is None else parse_repository(repository))

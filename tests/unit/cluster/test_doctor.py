@@ -1,0 +1,286 @@
+"""The node check, on a stand-in for a node of hccpnv6."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from imgforge.matrix import builtin_clusters
+from imgforge.model.node_profile import for_node
+from imgforge.node import doctor
+from imgforge.node.demands import nccl_selects
+from tests.project import ROOT, Project
+from tests.standins.node import Node
+
+PROFILE = for_node(builtin_clusters()["hccpnv6"])
+IMAGE = "sha256:" + "ab" * 32
+PEERMEM, MANAGER = "sys/module/nvidia_peermem", "proc/2210"
+
+
+@pytest.fixture
+def made(tmp_path, monkeypatch):
+    """Makes a node, and puts this process on it."""
+
+    def make(container=False, env=None, **differences):
+        node = Node(tmp_path / "node", **differences)
+        for name in list(os.environ):
+            if name.startswith(("NCCL_", "SLURM", "NVIDIA_", "KUBERNETES_", "container")):
+                monkeypatch.delenv(name)
+        for name, value in {**node.env, **(env or {})}.items():
+            monkeypatch.setenv(name, value)
+        if container:
+            node.write(".dockerenv", "")
+            node.remove(MANAGER)
+        return node
+
+    return make
+
+
+def findings(profile=PROFILE, **changes):
+    found = doctor.gather({"profile": {**profile, **changes}})["findings"]
+    return {each["id"].removeprefix("node."): each for each in found}
+
+
+def faults(profile=PROFILE, **changes):
+    """From the check, with a `?` where it only warns, to all that it said."""
+    found = {k: v for k, v in findings(profile, **changes).items() if v["fix"]}
+    return {
+        name + {"warn": "?", "fail": ""}[each["status"]]: "\n".join(
+            [each["summary"], *each["evidence"], each["fix"]]
+        )
+        for name, each in found.items()
+    }
+
+
+def only(check, profile=PROFILE, **changes):
+    found = faults(profile, **changes)
+    assert list(found) == [check]
+    return found[check]
+
+
+def with_env(**variables):
+    return {**PROFILE, "env": {**PROFILE["env"], **variables}}
+
+
+def test_a_sound_node_passes_every_check_and_the_manual_lists_them(made):
+    made(image=IMAGE)
+    answer = doctor.gather({"profile": {**PROFILE, "mtu": 4200}, "image": "train:1"})
+    assert {each["status"] for each in answer["findings"]} == {"pass"}
+    assert answer["traits"] == {
+        "driver": "535.161.08",
+        "kernel": "5.15.0-105-generic",
+        "firmware": "28.39.1002",
+        "mtu": "4200",
+        "image": IMAGE,
+    }
+    manual = (ROOT / "docs/doctor.md").read_text()
+    assert [each["id"] for each in answer["findings"] if f"| `{each['id']}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("differences", "check", "said"),
+    [
+        ({"driver": "535.54.03"}, "driver", "install driver 535.161.07"),
+        ({"gpus": 7}, "gpus", "found 7 GPUs"),
+        ({"model": "NVIDIA H200"}, "gpus", "8 x NVIDIA H200"),
+        ({"bonds": 7}, "ports", "found 7 RDMA ports"),
+        ({"unlinked": {(2, 5): "NS"}}, "nvlink", "GPU2: NS to GPU5\non the host"),
+        ({"unlinked": {(0, 7): "U"}, "underlined": True}, "nvlink", "GPU0: U to GPU7"),
+        ({"fabric": ("In Progress", "N/A")}, "fabric-manager", "In Progress"),
+        ({"health": "Unhealthy"}, "fabric-manager", "Unhealthy"),
+    ],
+)
+def test_a_node_that_was_made_wrong(made, differences, check, said):
+    made(**differences)
+    assert said in only(check)
+
+
+@pytest.mark.parametrize(
+    ("damage", "check", "said"),
+    [
+        (("remove", PEERMEM), "peermem", "modprobe nvidia_peermem"),
+        (("remove", MANAGER), "fabric-manager", "systemctl restart"),
+        (("write", "smi/topo", ""), "nvlink", "every pair"),
+        (("port", "mlx5_bond_3", "DOWN"), "ports", "mlx5_bond_3 port 1 (bond3) is DOWN"),
+        (("port", "mlx5_bond_3", "INIT"), "ports", "subnet manager"),
+        (("interface", "bond3", 4200, "down"), "ports", "without a link"),
+        (("interface", "reth5", 4200, "down"), "bonds", "bond2: reth5 is down"),
+        (("write", "sys/class/net/bond1/bonding/slaves", "reth2"), "bonds", "only member"),
+        (("interface", "bond6", 1500), "mtu", "bond6 has 1500"),
+        (("remove", "dev/infiniband/uverbs2"), "verbs", "mlx5_bond_2"),
+        (("remove", "sys/class/infiniband/mlx5_bond_4/ports/1/gids/3"), "gid", "not set"),
+        (("interface", "eth0", 1500, "down"), "socket", "eth0 is down"),
+        (("remove", "sys/class/net/eth0"), "socket", "is eth0"),
+        (("disks", 64 << 20), "shm", "64 MiB"),
+        (("disks", 1 << 40, 40 * 10**9), "docker", "data-root"),
+        (("disks", 1 << 40, 100 * 10**9, 0.9), "docker?", "10 GB free"),
+        (("program", "docker", "echo Cannot connect >&2; exit 1"), "docker", "Cannot connect"),
+        (("program", "docker", "echo permission denied >&2; exit 1"), "docker?", "may not"),
+    ],
+)
+def test_a_node_that_broke(made, damage, check, said):
+    getattr(made(), damage[0])(*damage[1:])
+    assert said in only(check, mtu=4200)
+
+
+@pytest.mark.parametrize(
+    ("profile", "check", "said"),
+    [
+        (with_env(NCCL_IB_GID_INDEX="2"), "gid", "set NCCL_IB_GID_INDEX=3"),
+        (with_env(NCCL_IB_GID_INDEX="1"), "gid?", "link-local"),
+        (with_env(NCCL_IB_DISABLE="1"), "ports?", "sockets"),
+        (with_env(NCCL_IB_HCA="mlx4"), "ports", "NCCL_IB_HCA is mlx4"),
+        (with_env(NCCL_SOCKET_IFNAME="=eth"), "socket", "with an address: eth0"),
+        (with_env(NCCL_SOCKET_IFNAME="reth15"), "socket", "has no address"),
+        ({**PROFILE, "link": "infiniband"}, "link", "is Ethernet"),
+        ({**PROFILE, "shm": 2 << 40}, "shm", "asks for 2 TiB"),
+        ({**PROFILE, "peermem": "/sys/kernel/mm/memory_peers/nv_mem"}, "peermem", "set `peermem"),
+        ({"nic": "efa"}, "ports", "nic is efa"),
+    ],
+)
+def test_a_profile_that_does_not_fit(made, profile, check, said):
+    made()
+    assert said in only(check, profile)
+
+
+def test_missing_hardware_fails_only_where_it_is_demanded(made, monkeypatch):
+    node = made(bonds=0)
+    for path in ("bin/nvidia-smi", "sys/module", "sys/bus"):
+        node.remove(path)
+    monkeypatch.setenv("PATH", str(node.root / "bin"))
+    assert list(faults()) == ["driver", "gpus", "peermem", "nvlink", "ports"]
+    assert faults({}) == {}
+
+
+def test_a_hanging_nvidia_smi_is_a_finding(made):
+    made(env={"IMGFORGE_NODE_TIMEOUT": "1"}).hang()
+    assert "gave no answer in 1 s" in faults()["gpus"]
+
+
+def test_a_driver_that_was_upgraded_underneath(made):
+    said = "Failed to initialize NVML: Driver/library version mismatch"
+    made().program("nvidia-smi", f"echo '{said}'; exit 18")
+    assert "reboot the node: the driver was upgraded" in faults()["gpus"]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "model"),
+    [
+        ("rtx4090", "NVIDIA GeForce RTX 4090"),
+        ("rtx6000-ada", "NVIDIA RTX 6000 Ada Generation"),
+        ("a100-80gb", "NVIDIA A100-SXM4-80GB"),
+    ],
+)
+def test_models_by_their_short_names(made, gpu, model):
+    made(model=model, fabric=None, bonds=0)
+    assert faults({"gpu": gpu, "nic": "none"}) == {}
+
+
+def test_an_open_driver_on_a_new_kernel_can_do_without_peermem(made):
+    node = made()
+    node.remove(PEERMEM)
+    node.write("proc/driver/nvidia/version", "NVRM version: NVIDIA UNIX Open Kernel Module")
+    assert "DMA-BUF" in only("peermem?")
+
+
+def test_a_down_port_that_jobs_do_not_use_is_no_fault(made):
+    made().card("mlx5_9", "ens9", state="DOWN")
+    assert faults() == faults(devices=None) == {}
+    assert faults({"nic": "mlx5", "env": {"NCCL_IB_HCA": "^=mlx5_9"}}) == {}
+    assert "mlx5_9" in only("ports", {"nic": "mlx5"})
+
+
+def test_an_infiniband_node_with_an_ethernet_card(made):
+    node = made(bonds=0)
+    node.card("mlx5_0", "ib0", link="InfiniBand")
+    node.card("mlx5_1", "ens1", state="DOWN")
+    profile = {"nic": "mlx5", "link": "infiniband"}
+    assert faults(profile) == {}
+    node.port("mlx5_1", "ACTIVE")
+    assert "NCCL_IB_HCA" in only("link?", profile)
+
+
+def test_soft_roce(made):
+    made(bonds=0).card("rxe0", "eth0")
+    profile = {"nic": "rxe", "env": {"NCCL_IB_GID_INDEX": "1"}}
+    assert faults(profile) == {} and findings(profile)["gid"]["status"] == "pass"
+
+
+def test_a_job_is_judged_by_its_own_environment_and_a_login_is_not(made):
+    node = made(env={"NCCL_IB_GID_INDEX": "0"})
+    assert faults() == {}
+    node.write(".dockerenv", "")
+    assert "GID 0" in only("gid")
+
+
+def test_a_container_needs_no_docker_and_sees_no_host_process(made):
+    made(container=True, fabric=("N/A", "N/A")).program("docker", "exit 1")
+    found = findings()
+    assert faults() == {}
+    assert found["docker"]["status"] == found["fabric-manager"]["status"] == "skip"
+
+
+def test_a_container_without_the_devices(made):
+    made(container=True).remove("dev/infiniband")
+    assert "--device=/dev/infiniband" in only("verbs")
+
+
+def test_a_job_with_part_of_a_node(made):
+    made(container=True, gpus=2, env={"NVIDIA_VISIBLE_DEVICES": "2,3"})
+    assert "what the job was given" in only("gpus?")
+
+
+def test_locked_memory_counts_where_a_job_would_inherit_it(made, monkeypatch):
+    node = made()
+    node.limit_memlock(8 << 20)
+    assert findings()["memlock"]["status"] == "skip"
+    node.program("docker", r"printf '/home/u/docker\n[name=rootless]\n'")
+    assert "limits.conf" in only("memlock?")
+    monkeypatch.setenv("SLURM_STEP_ID", "0")
+    assert "slurmd" in only("memlock")
+    node.write(".dockerenv", "")
+    assert "--ulimit memlock=-1" in only("memlock")
+    node.write("proc/self/status", "CapEff:\t00000000a80465fb")
+    assert faults() == {}
+    node.write("proc/self/uid_map", "0 1000 1")
+    assert "8 MiB" in only("memlock")
+
+
+@pytest.mark.parametrize(
+    ("setting", "chosen"),
+    [
+        ("", "mlx5_1 mlx5_10 ib0"),
+        ("mlx5_1", "mlx5_1 mlx5_10"),
+        ("=mlx5_1,ib0", "mlx5_1 ib0"),
+        ("^mlx5_1", "ib0"),
+        ("^=mlx5_1", "mlx5_10 ib0"),
+        ("mlx5:2,ib:1,", "ib0"),
+    ],
+)
+def test_nccl_lists(setting, chosen):
+    names = ["mlx5_1", "mlx5_10", "ib0"]
+    assert [name for name in names if nccl_selects(setting, name, 1)] == chosen.split()
+
+
+def run_shipped(*arguments):
+    command = [sys.executable, "-m", "imgforge.node.doctor", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def test_the_command_in_images_prints_what_imgforge_prints(made, tmp_path):
+    made(model="NVIDIA \aH200").write("profile.json", json.dumps(PROFILE))
+    ours = Project(tmp_path).run("doctor", "--cluster", "hccpnv6", expect=1)
+    theirs = run_shipped("--profile", tmp_path / "node/profile.json")
+    assert (theirs.returncode, theirs.stdout) == (1, ours.stdout)
+    [report] = json.loads(run_shipped("--profile", tmp_path / "node/profile.json", "--json").stdout)
+    assert [c["id"] for c in report["checks"] if c["status"] == "fail"] == ["node.gpus"]
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"gpus": "8"}', '{"gups": 8}'])
+def test_a_bad_profile_is_refused(tmp_path, monkeypatch, capsys, text):
+    (tmp_path / "profile").write_text(text)
+    monkeypatch.setattr(sys, "argv", ["doctor", "--profile", str(tmp_path / "profile")])
+    assert doctor.main() == 2
+    assert "fix:" in capsys.readouterr().err
