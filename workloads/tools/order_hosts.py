@@ -33,6 +33,7 @@ def parse_arguments():
 
 def main():
     given = parse_arguments()
+    sys.stdout.reconfigure(errors="backslashreplace")  # a switch may be named in any script
     try:
         hosts = parse_hosts(read(given.hosts), str(given.hosts))
         result = find_order(hosts, given.topology, given.command, given.timeout, given.names)

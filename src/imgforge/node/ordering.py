@@ -51,6 +51,9 @@ def find_order(
     else:
         file = file or topology.slurms_file()
         source, switches = str(file), topology.from_file(file)
+    if not switches:
+        fix = "give a topology.conf, or lines of HOST LEAF [SPINE...]"
+        raise InputError(source, "it puts no host under a switch", fix)
     path = names or Path("/etc/hosts")
     aliases = parse_aliases(read(path), str(path)) if names or path.exists() else {}
     result = order(hosts, switches, aliases)

@@ -33,7 +33,7 @@ def parse(text: str, source: str, folder: Path) -> Topology:
         if not switch and {"blocksizes", "aggregatedblock"} & fields.keys():
             continue
         childless = not {"switches", "nodes"} & fields.keys()
-        if not switch or (childless and fields.keys() - {*_GROUPS, *_DETAILS}):
+        if not switch or "=" in switch or (childless and fields.keys() - {*_GROUPS, *_DETAILS}):
             raise InputError(place, f"{line!r} describes no switch", _FIX)
         if switch in places:
             raise InputError(place, f"{switch} is also at {places[switch]}", "describe it once")

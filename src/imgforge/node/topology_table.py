@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import Iterator, NamedTuple, Sequence
 
@@ -39,7 +40,7 @@ def parse(text: str, source: str) -> Topology:
         if not (any(hosts) and switches and switches[0]):
             lack = f"{max(hosts)!r} has no switch" if any(hosts) else "this row has no host"
             raise InputError(place, lack, _FIX)
-        above = [spellings.setdefault(name.casefold(), name) for name in switches[::-1] if name]
+        above = [spellings.setdefault(s.casefold().rstrip("."), s) for s in switches[::-1] if s]
         path = checked(tuple(above), place)
         names = [name.strip() for cell in hosts for name in ranges.expand(cell, place)]
         # The first row may be a header in words that are not known here.
@@ -55,15 +56,15 @@ def _rows(text: str, source: str) -> Iterator[tuple[str, list[str]]]:
     lines = raw_lines(text, source)
     for place, line in lines:
         row = _tokens(line)
-        while True:
+        for count in itertools.count():
             if _opens_quote(row):
                 row = _tokens(" ".join([line, *_until_quote(lines, place)]))
             elif (line := "".join(row).rstrip()).endswith("\\"):
                 row = _tokens(line[:-1] + next(lines, ("", ""))[1])
             else:
                 break
-            if len(line := "".join(row)) > 1 << 16:
-                raise InputError(place, "this row does not end", "check its quotes")
+            if len(line := "".join(row)) > 1 << 16 or count > 100:
+                raise InputError(place, "this row does not end", "check its quotes and backslashes")
         if line:
             yield place, row
 

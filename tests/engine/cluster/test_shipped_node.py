@@ -20,7 +20,10 @@ def write(project, gid_index):
         cluster="site",
         # The scripts alone: the workload would bring matplotlib.
         files={"/workspace/tools": "tools", "/workspace/common": "common"},
-        waivers=[{"check": "nccl.settings", "reason": "the value is there for its quotes"}],
+        waivers=[
+            {"check": "nccl.library", "reason": "torch would make the image large"},
+            {"check": "nccl.env", "reason": "the value is there for its quotes"},
+        ],
     )
 
 
@@ -67,8 +70,7 @@ def test_the_script_orders_hosts_with_the_images_code(built):
 
 def test_a_changed_variable_changes_the_last_layer_alone(engine, built):
     before = engine.inspect(built.image)
-    kept = derive(built.image, ["LABEL kept=1"])  # takes the old image with it, once it has no tag
-    with kept:
+    with derive(built.image, ["LABEL kept=1"]):  # its removal takes the untagged old image too
         write(built, "1")
         built.run("build", "--locked")
     after = engine.inspect(built.image)

@@ -45,6 +45,8 @@ def test_leaves_under_one_spine_are_together(topology):
 def test_blocks_count_as_leaves():
     blocks = "BlockName=b1 Nodes=n[1,3]\nBlockName=b2 Nodes=n2\nBlockSizes=2"
     assert ordered("n[1-3]", blocks) == ["n1", "n3", "n2"]
+    shown = "AggregatedBlock=b1,b2 BlockIndex=3 Nodes=n[1-3]\nBlockName=b0 BlockIndex=0\n"
+    assert ordered("n[1-3]", shown + blocks) == ["n1", "n3", "n2"]
 
 
 def test_addresses_are_found_by_their_names_and_keep_their_options():
@@ -85,6 +87,8 @@ def test_lists_as_editors_save_them(encoding, newline):
         ("a", 'a,"leaf\nb,leaf', "topology:1: a quote is not closed"),
         ("a", "host\tleaf\tspine\na\t\ts", "topology:2: 'a' has no switch"),
         ("a", "1,a,leaf\n2,b,leaf", "topology:2: '2' is not a host"),
+        ("a", 'SwitchName="s Nodes=a"', "describes no switch"),
+        ("a", "a\\\n" * 200, "this row does not end"),
         ("a", "SwitchName=s Nodes=a, b", "'b' belongs to no key"),
         ("a", "SwitchName=s Nodes=a SwitchName=t", "given twice"),
         ("a", "SwitchName=s Nodes=a\nSwitchName=s Nodes=b", "s is also at topology:1"),
@@ -118,7 +122,7 @@ def test_lists_as_spreadsheets_and_pasting_leave_them(hosts):
     "table",
     [
         "n1,Leaf #1\nn2,Leaf #2 # new\nn3,Leaf #1",
-        "n1 a #1\nN2 b #1\nn3 A #2",
+        "n1 a #1\nN2 b #1\nn3 A. #2",
         "sep=;\nRacks, by row\n\nNote;Host Name;Leaf switch\nx=1, y;n1;a\n;n2;b\n;n3;a",
         "note\thost\tleaf\n\tn1\track 1\nnew, loud\tn2\track 2\n\tn3\track 1",
         "host\t\tleaf\nn1\ta\nn2\t\t\tb\nn3 a",

@@ -46,5 +46,6 @@ def test_shellcheck_passes_the_scripts_that_they_run():
         "--external-sources",
         f"--source-path={ROOT}",
         *tools,
+        ROOT / "templates/node/imgforge-doctor",
         *ROOT.glob("src/imgforge/lock/data/*.sh"),
     )

@@ -37,6 +37,7 @@ def test_a_command_is_given_the_hosts(workspace, folder):
     [
         (["--topology", "absent"], "give --topology FILE or --command"),
         (["--command", "false"], "exited with status 1"),
+        (["--command", "true"], "puts no host under a switch"),
         (["--command", "./absent"], "did not start"),
         (["--command", "sleep 60", "--timeout", "0.1"], "no answer in 0.1 s"),
         (["--command", "echo other leaf"], "knows no host"),
@@ -45,6 +46,13 @@ def test_a_command_is_given_the_hosts(workspace, folder):
 def test_nothing_is_written_without_a_topology(workspace, folder, options, said):
     assert said in workspace.run(SCRIPT, "ip_eth0.txt", *options, cwd=folder, expect=2).stderr
     assert not (folder / "hostfile.txt").exists()
+
+
+def test_a_name_that_the_terminal_cannot_show(workspace, folder):
+    (folder / "table").write_text("gpu01 机房", encoding="utf-8")
+    options = ("ip_eth0.txt", "--topology=table")
+    done = workspace.run(SCRIPT, *options, cwd=folder, PYTHONIOENCODING="ascii")
+    assert r"gpu01  \u673a\u623f" in done.stdout
 
 
 def test_a_dry_run_and_the_usage(workspace, folder):
