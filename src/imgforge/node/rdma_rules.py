@@ -35,10 +35,13 @@ def used(wanted: Demands, network: Network, host: Host) -> list[Port]:
     if _names_devices(wanted):
         return ports
     ports = [p for p in ports if p.link == _LAYERS.get(wanted.link or "")] or ports
+    usable = [port for port in ports if network.devices[port.device].usable]
+    if not wanted.wants_rdma:
+        return [port for port in usable if _is_up(port, network)]
     if host.container:  # its /sys also lists the devices that were not passed in
-        ports = [p for p in ports if network.devices[p.device].usable] or ports
+        ports = usable or ports
     up = [port for port in ports if _is_up(port, network)]
-    return up if not wanted.wants_rdma or 0 < (wanted.ports or 0) <= len(up) else ports
+    return up if 0 < (wanted.ports or 0) <= len(up) else ports
 
 
 def _names_devices(wanted: Demands) -> bool:

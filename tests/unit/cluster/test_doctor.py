@@ -225,6 +225,15 @@ def test_a_container_needs_no_docker_and_sees_no_host_process(made):
 def test_a_container_without_the_devices(made):
     made(container=True).remove("dev/infiniband")
     assert "--device=/dev/infiniband" in only("verbs")
+    assert faults({"gpu": "h20"}) == {}
+
+
+def test_a_bond_is_found_under_a_vlan(made):
+    node = made()
+    node.card("mlx5_bond_8", "bond0.100")
+    (node.root / "sys/class/net/bond0.100/lower_bond0").symlink_to("../bond0")
+    node.write("sys/class/net/reth1/bonding_slave/mii_status", "down")
+    assert "bond0: reth1" in only("bonds", devices="mlx5_bond_8", ports=1)
 
 
 def test_a_job_with_part_of_a_node(made):
