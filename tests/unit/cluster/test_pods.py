@@ -93,6 +93,13 @@ def test_a_kubectl_that_fails_or_prints_something_else(route):
         pods.images(route, ["llama-0"], 60)
 
 
+def test_a_listing_that_fails_loses_only_the_images(route, tmp_path):
+    only_for_exec = "--via-option=--stdin"
+    checks = checked(Project(tmp_path), route.kubeconfig, "--nodes", "llama-0", only_for_exec)
+    assert checks["same.image", "llama-0"]["status"] == "error"
+    assert checks["same.kernel", "llama-0"]["status"] == "pass"
+
+
 def test_a_selector_that_matches_nothing_is_bad_input(route, tmp_path):
     where = ["--kubeconfig", route.kubeconfig, "--selector", "job=none"]
     assert "no pod matches" in Project(tmp_path).run("cluster", "check", *where, expect=2).stderr
