@@ -7,6 +7,7 @@ import click
 
 from imgforge.cli import options, reporting
 from imgforge.cli.cluster import targets
+from imgforge.cli.console import Console
 from imgforge.cli.profiles import profile
 from imgforge.cluster.fleet import Fleet
 from imgforge.cluster.inside import Inside
@@ -15,7 +16,6 @@ from imgforge.cluster.rdma.perftest import DURATION, QUEUE_PAIRS, Load
 from imgforge.model.errors import InputError
 from imgforge.model.reference import Reference
 from imgforge.model.report import Report
-from imgforge.model.text import printable
 
 
 @click.command("rdma")
@@ -67,16 +67,13 @@ def command(
     if len(fleet.nodes) < 2:
         raise InputError("it takes two nodes to measure a link", fix="name a second one")
     if devices:
-        cluster = replace(cluster, nodes=replace(cluster.nodes, devices=devices, ports=None))
+        nodes = replace(cluster.nodes, devices=devices, ports=None)
+        cluster = replace(cluster, nodes=nodes, env={**cluster.env, "NCCL_IB_HCA": ""})
     inside = Inside(cluster)
     if image is not None:
         Reference.parse(image)
         if fleet.route.via == "kubectl":
             raise InputError("a pod runs its own image", fix="leave out --image")
         inside = Inside(cluster, "docker", image, privileged)
-    findings = measure(fleet, inside, Load(duration, queue_pairs), _say)
+    findings = measure(fleet, inside, Load(duration, queue_pairs), Console())
     return reporting.finish(Report("rdma", "", name, tuple(findings)), as_json=as_json, junit=junit)
-
-
-def _say(text: str) -> None:
-    click.echo(printable(text), err=True)

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from imgforge.cluster.fleet import Fleet
@@ -12,22 +12,24 @@ from imgforge.cluster.rdma.perftest import Kind, Load
 from imgforge.cluster.rdma.plan import Link, Pair, Pinned, waves
 from imgforge.cluster.rdma.survey import Ends, Host, survey
 from imgforge.cluster.remote import Job, Remote
+from imgforge.model.progress import Progress
 from imgforge.model.report import Finding
 
 FIRST_PORT = 18500
 
 
-def measure(fleet: Fleet, inside: Inside, load: Load, say: Callable[[str], None]) -> list[Finding]:
+def measure(fleet: Fleet, inside: Inside, load: Load, progress: Progress) -> list[Finding]:
     request = {"interfaces": inside.cluster.env.get("NCCL_SOCKET_IFNAME", "")}
     answers = fleet.map(lambda node: fleet.ask(node, "endpoint", request, Host), fleet.nodes)
     hosts = {n: a for n, a in zip(fleet.nodes, answers, strict=True) if isinstance(a, Host)}
     ends, unfit = survey(hosts, inside.cluster)
-    run, planned = _Run(fleet, inside, load, hosts, say), waves(ends)
+    run, planned = _Run(fleet, inside, load, hosts, progress), waves(ends)
     results: list[Finding] = []
     while planned:
         dropped = len(run.dropped)
         for wave in planned:
-            results += itertools.chain.from_iterable(fleet.map(run.pair, wave))
+            widest = max((len(links) for pair in wave for links in pair.rounds), default=1)
+            results += itertools.chain.from_iterable(fleet.map(run.pair, wave, pairs=widest))
         # The partner of a node that dropped out gets another.
         planned = run.remaining(ends) if len(run.dropped) > dropped else []
     unreached = [answer for answer in answers if isinstance(answer, Finding)]
@@ -41,7 +43,7 @@ class _Run:
     inside: Inside
     load: Load
     hosts: Mapping[str, Host]
-    say: Callable[[str], None]
+    progress: Progress
     dropped: dict[str, Finding] = field(default_factory=dict)  # nodes that are tried no more
     measured: set[tuple[str, str]] = field(default_factory=set)  # node and port
 
@@ -51,7 +53,8 @@ class _Run:
             if self._has_dropped(pair):
                 break
             names = " ".join(link.name for link in links)
-            self.say(f"{pair.client} -> {pair.server}, round {number}/{len(pair.rounds)}: {names}")
+            which = f"round {number} of {len(pair.rounds)}"
+            self.progress.say(f"{pair.client} -> {pair.server}, {which}: {names}")
             for kind in perftest.PROGRAMS:
                 findings += self._round(pair, links, kind)
             if not self._has_dropped(pair):

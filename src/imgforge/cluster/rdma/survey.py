@@ -9,6 +9,7 @@ from ipaddress import IPv4Address, IPv6Address
 from imgforge.model.report import Finding
 from imgforge.model.spec import Cluster
 from imgforge.node.cards import Port, natural
+from imgforge.node.demands import nccl_selects
 
 _LINKS = {"roce": "Ethernet", "infiniband": "InfiniBand"}
 _IPV4_GID = "0000:0000:0000:0000:0000:ffff:"
@@ -48,7 +49,9 @@ def survey(hosts: Mapping[str, Host], cluster: Cluster) -> tuple[Ends, list[Find
         node: {label(port): port for port in host.ports if _is_wanted(port, cluster)}
         for node, host in hosts.items()
     }
-    expected = sorted({name for ports in held.values() for name in ports}, key=natural)
+    expected = sorted(
+        _expected([p for ports in held.values() for p in ports.values()], cluster), key=natural
+    )
     ends: dict[str, dict[str, End]] = {node: {} for node in hosts}
     findings = []
     for node, ports in held.items():
@@ -73,9 +76,19 @@ def setting(cluster: Cluster, name: str) -> int | None:
 
 def _is_wanted(port: Port, cluster: Cluster) -> bool:
     nodes = cluster.nodes
+    if not nccl_selects(cluster.env.get("NCCL_IB_HCA", ""), port.device, port.number):
+        return False
     if nodes.devices:
         return fnmatchcase(port.device, nodes.devices)
     return not nodes.link or port.link == _LINKS[nodes.link]
+
+
+def _expected(ports: Sequence[Port], cluster: Cluster) -> set[str]:
+    """Ports that are down everywhere are spares, if the profile's count is met without them."""
+    working = {label(port) for port in ports if port.state == "ACTIVE"}
+    if not cluster.nodes.devices and 0 < (cluster.nodes.ports or 0) <= len(working):
+        return working
+    return {label(port) for port in ports}
 
 
 def _too_few(node: str, host: Host, count: int, cluster: Cluster) -> Finding:
@@ -96,9 +109,8 @@ def _problem(port: Port | None, cluster: Cluster) -> tuple[str, str] | None:
     if port.state != "ACTIVE":
         by = f"`ip link show {port.netdev}`" if port.link == "Ethernet" else "the subnet manager"
         return f"is {port.state or 'unreadable'}", f"check its cable and {by}; {unused}"
-    if port.link == "Ethernet" and (index := _gid(port, cluster)) not in (
-        gid.index for gid in port.gids
-    ):
+    index = _gid(port, cluster)
+    if port.link == "Ethernet" and not any(gid.index == index for gid in port.gids):
         lack = "no RoCE v2 GID" if index is None else f"no GID at index {index}"
         return f"has {lack}", f"give {port.netdev} its address, or correct NCCL_IB_GID_INDEX"
     return None

@@ -1,0 +1,141 @@
+"""Which ports `cluster rdma` measures, against whom, when and on which cores."""
+
+from dataclasses import replace
+from ipaddress import ip_address
+
+import pytest
+
+from imgforge.cluster.rdma.perftest import Load, command
+from imgforge.cluster.rdma.plan import waves
+from imgforge.cluster.rdma.survey import Host, survey
+from imgforge.matrix import builtin_clusters
+from imgforge.model.site import Nodes
+from imgforge.model.spec import Cluster
+from imgforge.node.cards import Gid, Port
+
+ANY = Cluster("any")
+LOCAL, MAPPED = "fe80:0000:0000:0000:0000:0000:0000:0001", "0000:" * 5 + "ffff:0a00:0001"
+GIDS = [
+    Gid(2 * n + m, address, kind, "bond0")
+    for n, address in enumerate((LOCAL, MAPPED))
+    for m, kind in enumerate(("IB/RoCE v1", "RoCE v2"))
+]
+
+
+def bond(n, **changes):
+    """Two cards under each PCIe switch, and two switches on each NUMA node."""
+    pci = [f"0000:{n // 2}0:01.0", f"0000:{n // 2}1:00.0", f"0000:{n}2:00.0", f"0000:{n}3:00.0"]
+    cpus = ("0-47,96-143", "48-95,144-191")[n // 4]
+    port = Port(
+        f"mlx5_bond_{n}", 1, "ACTIVE", "Ethernet", "400", "", "bond0", GIDS, n // 4, cpus, pci
+    )
+    return replace(port, **changes)
+
+
+def host(*ports, cpus=range(192)):
+    return Host(list(ports), ip_address("10.0.0.1"), list(cpus), [])
+
+
+def plan(*hosts, cluster=ANY):
+    ends, findings = survey({f"h{n}": each for n, each in enumerate(hosts)}, cluster)
+    return waves(ends), [finding.summary for finding in findings]
+
+
+def numbers(pair):
+    return [[int(link.name[-1]) for link in links] for links in pair.rounds]
+
+
+def outline(planned):
+    return [[(pair.server, pair.client, numbers(pair)) for pair in wave] for wave in planned]
+
+
+def test_cards_under_one_switch_take_turns_on_cores_of_their_own():
+    [[pair]], _ = plan(*[host(*map(bond, range(8)))] * 2)
+    assert numbers(pair) == [[0, 2, 4, 6], [1, 3, 5, 7]]
+    for links in pair.rounds:
+        assert [link.client.cores for link in links] == [(1, 2), (3, 4), (48, 49), (50, 51)]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        host(bond(0), bond(2, pci=bond(1).pci)),
+        host(bond(0, pci=["0000:05:00.0"]), bond(2, pci=["0000:05:00.1"])),
+        host(bond(0), bond(2), cpus=range(3)),
+    ],
+    ids=["one switch", "one card", "few cores"],
+)
+def test_either_side_can_make_cards_take_turns(odd):
+    usual = host(bond(0), bond(2))
+    assert numbers(plan(usual, usual)[0][0][0]) == [[0, 2]]
+    assert numbers(plan(usual, odd)[0][0][0]) == numbers(plan(odd, usual)[0][0][0]) == [[0], [2]]
+
+
+def test_the_last_of_an_odd_number_meets_its_neighbour_afterwards():
+    planned, _ = plan(*[host(bond(0))] * 5)
+    assert outline(planned) == [[("h0", "h1", [[0]]), ("h2", "h3", [[0]])], [("h3", "h4", [[0]])]]
+
+
+@pytest.mark.parametrize(
+    ("others", "said"),
+    [
+        ([bond(2, state="DOWN")], "is DOWN"),
+        ([], "is missing, and other nodes have it"),
+        ([bond(2, gids=GIDS[:1])], "has no RoCE v2 GID"),
+    ],
+)
+def test_a_bad_port_is_named_and_its_partner_gets_another(others, said):
+    sound = host(bond(0), bond(2))
+    planned, problems = plan(sound, host(bond(0), *others), sound, sound)
+    assert problems == [f"h1 mlx5_bond_2 {said}"]
+    assert outline(planned) == [
+        [("h0", "h1", [[0]]), ("h2", "h3", [[0, 2]])],
+        [("h2", "h0", [[2]])],
+    ]
+
+
+def test_the_profile_says_which_ports_there_must_be():
+    stray = bond(1, device="mlx5_9", state="DOWN")
+    unaddressed = host(bond(0, gids=GIDS[:2]), stray)
+    planned, problems = plan(unaddressed, host(stray), cluster=builtin_clusters()["hccpnv6"])
+    assert not planned and problems == [
+        "h0 has 1 RDMA port matching mlx5_bond_*, and the profile states 8",
+        "h0 mlx5_bond_0 has no GID at index 3",
+        "h1 has no RDMA ports matching mlx5_bond_*, and the profile states 8",
+    ]
+
+
+@pytest.mark.parametrize(
+    "cluster",
+    [
+        Cluster("named", env={"NCCL_IB_HCA": "^mlx5_bond_2"}),
+        Cluster("counted", nodes=Nodes(ports=1)),
+    ],
+)
+def test_a_spare_port_may_be_down(cluster):
+    spared = [host(bond(0), bond(2, state="DOWN"))] * 2
+    assert len(plan(*spared)[1]) == 2
+    assert plan(*spared, cluster=cluster)[1] == []
+
+
+def line(kind, cluster, *ports):
+    [[pair]], _ = plan(host(*ports), host(*ports), cluster=cluster)
+    [[link]] = pair.rounds
+    return " ".join(command(kind, link.server, 18500, cluster, Load()))
+
+
+def test_the_flags_follow_the_profile():
+    assert line("bandwidth", builtin_clusters()["hccpnv6"], bond(4)) == (
+        "taskset -c 48,49 ib_write_bw -d mlx5_bond_4 -i 1 -F -p 18500 -x 3 --tclass=160"
+        " --report_gbits -D 2 -q 16"
+    )
+    for stated, used in {"1": 1, "-1": 3, "": 3}.items():
+        cluster = Cluster("roce", env={"NCCL_IB_GID_INDEX": stated})
+        assert line("latency", cluster, bond(0)).endswith(f"-x {used}")
+
+
+def test_infiniband_gets_no_gid_and_leaves_ethernet_ports_alone():
+    env = {"NCCL_IB_GID_INDEX": "3", "NCCL_IB_TC": "160", "NCCL_IB_SL": "1"}
+    cluster = Cluster("ib", env=env, nodes=Nodes(link="infiniband"))
+    ports = bond(0, link="InfiniBand", number=2), bond(2, state="DOWN")
+    assert line("latency", cluster, *ports).endswith("-d mlx5_bond_0 -i 2 -F -p 18500 -S 1")
