@@ -15,6 +15,9 @@ from pathlib import Path
 
 import httpx
 
+from imgforge.model.reference import Reference
+from imgforge.registry.client import Registry
+from imgforge.registry.manifest import Manifest
 from tests.services.loopback import make_certificate
 
 HERE = Path(__file__).parent
@@ -81,6 +84,22 @@ def serving(folder, tls=False, login=False, settings=None):
         yield server
     finally:
         server.kill()
+
+
+def put_image(address):
+    """An image with no layers, as train:v1."""
+    name, config = Reference(address, "train", "v1"), b'{"os":"linux"}'
+    kind = "application/vnd.oci.image.manifest.v1+json"
+    with Registry(address) as registry:
+        described = {
+            "mediaType": "application/vnd.oci.image.config.v1+json",
+            "digest": registry.put_blob(name, config),
+            "size": len(config),
+        }
+        document = {"schemaVersion": 2, "mediaType": kind, "config": described, "layers": []}
+        manifest = Manifest.parse(json.dumps(document).encode(), kind)
+        registry.put_manifest(name, manifest)
+    return name.with_digest(manifest.digest)
 
 
 def wait_for(address, process, log):

@@ -10,6 +10,7 @@ from imgforge.model.errors import InputError
 from imgforge.model.reference import Reference
 from imgforge.model.text import printable
 from imgforge.publish import kinds
+from imgforge.publish.fabric import attached_results, dump
 from imgforge.publish.reports import CREATED, standing
 from imgforge.publish.repository import Held
 from imgforge.publish.viewing import images_of
@@ -75,7 +76,23 @@ def _described(registry: Registry, image: Held) -> dict[str, Any]:
             }
             for each in standing(image.reports)
         ],
+        "fabric": _fabric(registry, image),
     }
+
+
+def _fabric(registry: Registry, image: Held) -> list[dict[str, Any]]:
+    """For each profile, the newest result that counts for `promote`, and the newest other."""
+    newest: dict[object, dict[str, Any]] = {}
+    for each in attached_results(registry, image):
+        kind = each.result.report.cluster, each.result.on_fabric
+        newest.setdefault(kind, {**dump(each.result), "created": each.created})
+    return list(newest.values())
+
+
+def _notable(report: dict[str, Any]) -> Iterator[str]:
+    for check in report["checks"]:
+        if check["status"] not in ("pass", "skip"):
+            yield f"    {check['status'].upper()} {check['id']}  {check['summary']}"
 
 
 def _lines(image: dict[str, Any]) -> Iterator[str]:
@@ -91,9 +108,19 @@ def _lines(image: dict[str, Any]) -> Iterator[str]:
             f"for {report['cluster'] or 'no cluster'}, {'with' if report['gpus'] else 'without'} "
             f"GPUs: {', '.join(f'{count} {status}' for status, count in counts.items())}"
         )
-        for check in report["checks"]:
-            if check["status"] not in ("pass", "skip"):
-                yield f"    {check['status'].upper()} {check['id']}  {check['summary']}"
+        yield from _notable(report)
+    for result in image["fabric"]:
+        rates = "".join(
+            f", {name} {points[-1]['bus_bandwidth']:g} GB/s"
+            for name, points in result["curves"].items()
+            if points
+        )
+        yield (
+            f"  fabric    {'passed' if result['passed'] else 'FAILED'} {result['created'][:19]}Z "
+            f"for {result['cluster']}, {result['backend']} on {len(result['hosts'])} hosts{rates}"
+            + ("" if result["on_fabric"] else "; it does not count as a test of the fabric")
+        )
+        yield from _notable(result)
     if not image["reports"]:
         yield "  report    none: nothing shows that this image was verified"
     elif versions := image["reports"][0]["contents"]["versions"]:

@@ -5,19 +5,18 @@ from __future__ import annotations
 import importlib
 import json
 import os
-import re
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Any
 
 from . import child, with_torch
+from .nccl_log import read_log
 
 # The container has loopback and no RDMA device, whatever the image expects of a cluster.
 LOCAL_NCCL = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo", "NCCL_NET": "Socket"}
 _ROWS, _INNER, _COLUMNS = 64, 14688, 1536  # the shape that kills an old cuBLASLt on an H20
 _CPU_RANKS = 2
-_CHANNEL = re.compile(r"NCCL INFO Channel \S+ : \S+ -> \S+ (?:\[\w+\] )?via (.+)")
 
 
 def main(device: str, result_file: str) -> None:
@@ -95,14 +94,3 @@ def _rank(rank: int, device: str, ranks: int, folder: str) -> None:
 
 def _extremes(tensor: Any) -> list[float]:
     return [tensor.float().min().item(), tensor.float().max().item()]
-
-
-def read_log(lines: Iterable[str]) -> dict[str, list[str]]:
-    """The transports of NCCL's channels, such as "P2P/CUMEM" or "NET/Socket", and its warnings."""
-    transports, warnings = set(), []
-    for line in lines:
-        if found := _CHANNEL.search(line):
-            transports.add("/".join(found[1].strip().split("/")[:2]))
-        elif "NCCL WARN " in line:
-            warnings.append(line[line.index("NCCL WARN ") :].strip())
-    return {"transports": sorted(transports), "warnings": list(dict.fromkeys(warnings))[:6]}

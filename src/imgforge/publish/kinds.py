@@ -1,9 +1,17 @@
 """The artifact types of what is attached to an image."""
 
 REPORT = "application/vnd.imgforge.report.v1+json"
+FABRIC = "application/vnd.imgforge.fabric.v1+json"  # never read as a report
 LOCK = "application/vnd.imgforge.lock.v1+json"
 RECIPE = "application/vnd.imgforge.recipe.v1+zip"
 SBOM = "application/vnd.cyclonedx+json"
 PROVENANCE = "application/vnd.in-toto+json"
 
-NAMES = {REPORT: "report", LOCK: "lock", RECIPE: "recipe", SBOM: "sbom", PROVENANCE: "provenance"}
+NAMES = {
+    REPORT: "report",
+    LOCK: "lock",
+    RECIPE: "recipe",
+    SBOM: "sbom",
+    PROVENANCE: "provenance",
+    FABRIC: "fabric",
+}

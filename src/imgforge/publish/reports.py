@@ -35,6 +35,11 @@ class Attached:
         )
 
 
+def now() -> str:
+    """For CREATED. Later times sort later as text."""
+    return datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
 def attached_reports(registry: Registry, pinned: Reference, manifest: Manifest) -> list[Attached]:
     """Newest first. One that is unreadable, or is about another image, shows nothing."""
     images = registry.configs(pinned, manifest)
@@ -76,7 +81,6 @@ def attach_report(
         if (each.report, each.origin) == (report, origin):
             attach_all(registry, pinned, manifest, evidence)
             return each.name
-    created = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     data = json.dumps(json_format.dump(report)).encode()
-    attachment = Attachment(kinds.REPORT, data, {CREATED: created, _ORIGIN: origin})
+    attachment = Attachment(kinds.REPORT, data, {CREATED: now(), _ORIGIN: origin})
     return pinned.with_digest(attach_all(registry, pinned, manifest, [*evidence, attachment])[-1])

@@ -11,7 +11,7 @@ from imgforge.report import overview
 _MARKS = {"fail": "✕", "error": "?", "warn": "!", "waived": "w", "pass": "✓", "skip": "·"}
 
 
-def render(rows: Sequence[Outcome]) -> str:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("imgforge.report"),
         autoescape=True,
@@ -21,8 +21,12 @@ def render(rows: Sequence[Outcome]) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    return environment.get_template(name)
+
+
+def render(rows: Sequence[Outcome]) -> str:
     images = overview.arranged(rows)
-    return environment.get_template("page.html.j2").render(
+    return template("page.html.j2").render(
         images=images,
         headline=overview.headline(images),
         groups=overview.group_names(images),

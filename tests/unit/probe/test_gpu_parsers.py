@@ -1,7 +1,7 @@
 import pytest
 
 from imgforge.probe.fatbin import targets
-from imgforge.probe.gpu_trials import read_log
+from imgforge.probe.nccl_log import read_log
 from imgforge.probe.sections.tuning import tie
 from tests.standins.gpu_code import entry, fatbin
 

@@ -1,6 +1,5 @@
 """Against the real cosign and Distribution. Nothing here signs without a key."""
 
-import json
 import os
 import socketserver
 import subprocess
@@ -12,8 +11,6 @@ import pytest
 from imgforge.model.errors import ImageError, InputError, ServiceError
 from imgforge.model.reference import Reference
 from imgforge.publish import signing
-from imgforge.registry.client import Registry
-from imgforge.registry.manifest import Manifest
 from tests.services import distribution
 from tests.services.tools import tool
 
@@ -60,21 +57,6 @@ def cosign(program, outside, tmp_path, monkeypatch):
     return run
 
 
-def put_image(address):
-    name, config = Reference(address, "train", "v1"), b'{"os":"linux"}'
-    kind = "application/vnd.oci.image.manifest.v1+json"
-    with Registry(address) as registry:
-        described = {
-            "mediaType": "application/vnd.oci.image.config.v1+json",
-            "digest": registry.put_blob(name, config),
-            "size": len(config),
-        }
-        document = {"schemaVersion": 2, "mediaType": kind, "config": described, "layers": []}
-        manifest = Manifest.parse(json.dumps(document).encode(), kind)
-        registry.put_manifest(name, manifest)
-    return name.with_digest(manifest.digest)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("guarded", [False, True], ids=["open", "tls-and-login"])
 def test_a_key_signs_once_and_nothing_leaves_the_machine(
@@ -82,7 +64,7 @@ def test_a_key_signs_once_and_nothing_leaves_the_machine(
 ):
     with distribution.serving(tmp_path / "registry", tls=guarded, login=guarded) as server:
         monkeypatch.setenv("DOCKER_CONFIG", server.env["DOCKER_CONFIG"])
-        image = put_image(server.address)
+        image = distribution.put_image(server.address)
         with pytest.raises(ImageError, match="has no signature"):
             signing.verify_signature(image, "ours.pub")
         signing.sign(image, "ours.key")

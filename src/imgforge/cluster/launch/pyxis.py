@@ -7,29 +7,34 @@ from imgforge.cluster.launch import batch
 from imgforge.cluster.launch.plan import RDMA_DEVICES, Image, Plan
 from imgforge.model.errors import InputError
 from imgforge.model.reference import DOCKER_HUB, Reference
+from imgforge.model.spec import Cluster
 
 
 def written(plan: Plan) -> str:
     """The image is not in an #SBATCH line, where its `#` would begin a comment."""
-    mounts = {RDMA_DEVICES: RDMA_DEVICES} if has_rdma(plan.cluster) else {}
-    mounts |= plan.cluster.launch.mounts
+    return batch.script(plan, *options(plan.cluster, plan.image))
+
+
+def options(cluster: Cluster, image: Image) -> list[list[str]]:
+    """For srun, in lines."""
+    mounts = {RDMA_DEVICES: RDMA_DEVICES} if has_rdma(cluster) else {}
+    mounts |= cluster.launch.mounts
     pairs = ",".join(f"{source}:{target}" for target, source in mounts.items())
     if re.search(r"\s", pairs):
         raise InputError(
             f"pyxis cannot mount a path with a space: {pairs}",
-            fix=f"change `launch.mounts` of {plan.cluster.name}, for example to a link",
+            fix=f"change `launch.mounts` of {cluster.name}, for example to a link",
         )
-    return batch.script(
-        plan,
-        [f"--container-image={_enroot_name(plan.image)}"],
+    return [
+        [f"--container-image={_enroot_name(image)}"],
         [f"--container-mounts={pairs}"] if pairs else [],
         ["--container-writable", "--no-container-mount-home"],
-    )
+    ]
 
 
 def _enroot_name(image: Image) -> str:
     """Enroot takes a digest in the tag's place from 3.0.1 on, and `@digest` only from 4.0."""
     if not isinstance(image, Reference):
         return str(image)
-    host = "registry-1.docker.io" if image.host == DOCKER_HUB else image.host
-    return f"{host}#{image.path}:{image.digest or image.tag or 'latest'}"
+    host = "" if image.host == DOCKER_HUB else f"{image.host}#"
+    return f"{host}{image.path}:{image.digest or image.tag or 'latest'}"

@@ -1,0 +1,1 @@
+"""Collectives across the nodes: their values, their transport and their bus bandwidth."""

@@ -1,0 +1,129 @@
+"""Fabric results in a real registry: what they open, and what they do not."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from imgforge.cache.tools import run_tool
+from imgforge.cluster.fleet import Fleet
+from imgforge.cluster.nccl import session
+from imgforge.cluster.reach import Route
+from imgforge.model.errors import ImageError, InputError
+from imgforge.model.fabric import FabricResult, Point
+from imgforge.model.report import Finding, Report
+from imgforge.model.spec import Cluster
+from imgforge.publish.fabric import attach_result
+from imgforge.publish.promotion import Demands, promote
+from imgforge.publish.repository import Repository
+from imgforge.publish.signing import sign
+from imgforge.publish.viewing import images_of
+from imgforge.registry.client import Registry
+from tests.project import Project
+from tests.services import distribution
+from tests.services.tools import tool
+from tests.standins import kubectl
+
+FABRIC = Demands(fabric=["fabric.*"])
+
+
+class Staged:
+    def __init__(self, registry, name):
+        self.registry, self.name, self.live = (
+            registry,
+            name,
+            replace(name, path="live", digest=None),
+        )
+        [self.image] = images_of(registry, name)[1]
+
+    def report(self, id, status, cluster="roce"):
+        checks = (Finding(id, status, "seen"),)
+        return Report("train", self.image.manifest.config, cluster, checks, basis="today")
+
+    def verify(self, status="pass", id="rdma.provider", key=None):
+        repository = Repository(self.registry, self.name, key)
+        repository.add_report(self.image.manifest, self.report(id, status))
+
+    def measure(self, status="pass", cluster="roce", **changes):
+        curves = {"all_reduce": (Point(1 << 30, 6000, 310.5),)}
+        result = FabricResult(
+            self.report("fabric.run", status, cluster), "nccl", ("a", "b"), 2, curves
+        )
+        return attach_result(self.registry, self.image, replace(result, **changes))
+
+    def refused(self, demands, reason):
+        with pytest.raises(ImageError, match=reason):
+            promote(self.name, self.live, demands)
+
+    def promoted(self, demands):
+        return promote(self.name, self.live, demands).digest == self.name.digest
+
+
+@pytest.fixture
+def staged(tmp_path):
+    with distribution.serving(tmp_path) as server, Registry(server.address) as registry:
+        yield Staged(registry, distribution.put_image(server.address))
+
+
+def test_a_result_and_a_report_never_stand_for_each_other(staged):
+    staged.measure()
+    staged.refused(Demands(), "no report is attached")
+    staged.verify("fail")
+    staged.measure()
+    staged.refused(FABRIC, "rdma.provider")
+    staged.measure("fail")
+    staged.verify(id="fabric.run")
+    staged.refused(FABRIC, "fabric.run: seen")
+    assert staged.promoted(Demands())
+
+
+def test_only_the_newest_nccl_across_machines_counts(staged, tmp_path):
+    staged.verify()
+    staged.measure(backend="gloo")
+    staged.measure(hosts=("a",), machines=1)
+    staged.measure(machines=1)
+    staged.measure(cluster="lab")
+    staged.measure(report=replace(staged.report("fabric.run", "pass"), image="sha256:other"))
+    user, line = Project(tmp_path), ("promote", staged.name, staged.live)
+    assert "no result of NCCL" in user.run(*line, "--require-fabric", expect=1).stderr
+    staged.measure()
+    staged.measure("fail", machines=0)
+    staged.measure(backend="gloo")
+    staged.refused(FABRIC, "fabric.run: seen")
+    staged.measure()
+    staged.refused(Demands(fabric=["fabric.transport"]), "no report shows that fabric.transport")
+    user.run(*line, "--require=fabric.*")
+    shown = user.run("inspect", staged.live.with_digest(staged.name.digest)).stdout
+    assert "for roce, nccl on 2 hosts, all_reduce 310.5 GB/s\n" in shown
+
+
+def test_nothing_is_attached_unless_the_nodes_run_that_image(staged, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    stale = str(staged.name.with_digest(f"sha256:{'0' * 64}"))
+    pods = [kubectl.pod("a", "train:v1", str(staged.name)), kubectl.pod("b", "train:v1", stale)]
+    route = Route("kubectl", kubeconfig=kubectl.install(tmp_path, pods), namespace="train")
+    request = session.Request(str(staged.name.with_tag("v1")), Cluster("roce"), runtime="none")
+    assert session.pinned(request, Fleet(route, ["a"])).pinned == staged.name
+    with pytest.raises(InputError, match=f"b: {stale}"):
+        session.pinned(request, Fleet(route, ["a", "b"]))
+    with pytest.raises(InputError, match="with no container"):
+        session.pinned(request, Fleet(Route(), ["a"]))
+
+
+@pytest.mark.slow
+def test_with_a_key_a_pass_needs_a_signature_and_a_failure_does_not(staged, tmp_path, monkeypatch):
+    cosign = tool("cosign")
+    monkeypatch.setenv("PATH", f"{Path(cosign).parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("COSIGN_PASSWORD", "test-password")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert run_tool([str(cosign), "generate-key-pair"], cwd=tmp_path).returncode == 0
+    key, demands = str(tmp_path / "cosign.key"), replace(FABRIC, key=str(tmp_path / "cosign.pub"))
+    sign(staged.name, key)
+    staged.verify(key=key)
+    result = staged.measure()
+    staged.refused(demands, "no signed result")
+    sign(result, key)
+    assert staged.promoted(demands)
+    staged.measure("fail")
+    staged.refused(demands, "fabric.run: seen")
