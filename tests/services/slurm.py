@@ -14,12 +14,12 @@ from pathlib import Path
 
 import pytest
 
-ADDRESS = "10.78.0.1"
+CONTROL, ADDRESS = "slurm-test-control", "10.78.0.1"
 _CLIENTS = ("srun", "sbatch", "salloc", "squeue", "scancel", "scontrol", "sinfo")
 
 # The shell is process 1 there. When our end of its input closes, the kernel ends all the others.
 _START = f"""
-hostname control; mount --bind hosts /etc/hosts; ip link set lo up
+hostname {CONTROL}; mount --bind hosts /etc/hosts; ip link set lo up
 ip link add eth0 type veth peer name peer; ip addr add {ADDRESS}/24 dev eth0
 ip link set eth0 up; ip link set peer up
 munged --force --key-file="$PWD/key" --socket="$PWD/munge" --pid-file="$PWD/munged.pid" \\
@@ -77,9 +77,12 @@ def slurm(folder, count=1):
     ):
         made = Slurm(folder, nodes, {**env, "PATH": f"{folder}/bin:{path}"})
         for name in _CLIENTS:
-            enter = ["nsenter", f"--target={holder.pid}", "--net", "--uts"]
-            line = shlex.join([*enter, shutil.which(name, path=path)])
-            (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {line} "$@"\n')
+            real = shlex.quote(shutil.which(name, path=path))
+            enter = f"nsenter --target={holder.pid} --net --uts"  # a job is in there already
+            (folder / "bin" / name).write_text(
+                f'#!/bin/sh\n[ "$(uname -n)" = {CONTROL} ] || exec {enter} {real} "$@"\n'
+                f'exec {real} "$@"\n'
+            )
             (folder / "bin" / name).chmod(0o755)
         _wait(made, holder)
         yield made
@@ -90,12 +93,12 @@ def _configure(folder, nodes):
         (folder / name).mkdir(parents=True)
     (folder / "key").write_bytes(os.urandom(128))
     (folder / "key").chmod(0o600)
-    (folder / "hosts").write_text(f"127.0.0.1 localhost\n{ADDRESS} control {' '.join(nodes)}\n")
+    (folder / "hosts").write_text(f"127.0.0.1 localhost\n{ADDRESS} {CONTROL} {' '.join(nodes)}\n")
     (folder / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
     (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # loads with no systemd
     settings = {
         "ClusterName": "test",
-        "SlurmctldHost": f"control({ADDRESS})",
+        "SlurmctldHost": f"{CONTROL}({ADDRESS})",
         "SlurmUser": "root",
         "AuthInfo": f"socket={folder}/munge",
         "StateSaveLocation": folder / "state",
@@ -114,7 +117,7 @@ def _configure(folder, nodes):
     }
     lines = [f"{name}={value}" for name, value in settings.items()]
     lines += [
-        f"NodeName={node} NodeHostname=control NodeAddr={ADDRESS} Port={port} CPUs=4 Gres=gpu:2"
+        f"NodeName={node} NodeHostname={CONTROL} NodeAddr={ADDRESS} Port={port} CPUs=4 Gres=gpu:2"
         for port, node in enumerate(nodes, 7001)
     ]
     lines.append("PartitionName=main Nodes=ALL Default=YES State=UP\n")

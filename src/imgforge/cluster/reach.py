@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from imgforge.cluster.allocation import step_options
+
 Via = Literal["ssh", "srun", "kubectl", "local"]
 
 _SSH = ("BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=10", "ServerAliveCountMax=3")
@@ -31,7 +33,8 @@ class Route:
             return ["ssh", "-T", *config, *self.options, *settings, "--", node, shlex.join(argv)]
         if self.via == "srun":
             one = ["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", f"--nodelist={node}"]
-            return ["srun", "--quiet", "--overlap", "--mpi=none", *self.options, *one, *argv]
+            ours = ["--overlap", "--mpi=none", *step_options(node)]
+            return ["srun", *ours, *self.options, *one, *argv]
         if self.via == "kubectl":
             container = [f"--container={self.container}"] if self.container else []
             return [*self.kubectl("exec"), "--stdin", *container, f"pod/{node}", "--", *argv]

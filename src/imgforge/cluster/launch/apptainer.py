@@ -3,6 +3,7 @@
 from imgforge.cluster.flags import has_rdma
 from imgforge.cluster.launch import batch, shell
 from imgforge.cluster.launch.plan import RDMA_DEVICES, Plan
+from imgforge.model.errors import InputError
 from imgforge.model.reference import Reference
 
 
@@ -21,7 +22,10 @@ def written(plan: Plan) -> str:
     if plan.nodes > 1:
         # So that the image is pulled and converted once, and not by all nodes into one cache.
         fill_cache = ["apptainer", "exec", image, "true"] if isinstance(name, Reference) else []
-        return batch.script(plan, ["apptainer", "run", *flags, image], prepare=fill_cache)
+        return batch.script(plan, ["apptainer", "exec", *flags, image], prepare=fill_cache)
+    for key, value in plan.env.items():
+        if "\r" in value:
+            raise InputError(f"Apptainer would drop the CR in {key}", fix="take it out")
     # Not --env, which splits a value at commas.
     settings = [f"APPTAINERENV_{key}={value}" for key, value in plan.env.items()]
     env = ["env", *settings] if settings else []

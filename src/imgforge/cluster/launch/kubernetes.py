@@ -81,7 +81,7 @@ def _container(plan: Plan) -> Object:
         "image": str(plan.image),
         "args": [_literal(word) for word in plan.command],  # as with Docker, the entrypoint stays
         "env": [{"name": name, **value} for name, value in _env(plan).items()],
-        "resources": limits and {"limits": limits},
+        "resources": {"limits": limits} if limits else None,
         "securityContext": security,
     }
     return {key: value for key, value in container.items() if value}
