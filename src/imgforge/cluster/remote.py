@@ -194,23 +194,12 @@ def _send(target: int, unsent: memoryview) -> memoryview:
         return unsent[:0]
 
 
-def _environment() -> dict[str, str]:
-    """srun would ask one node for a whole job's GPUs, and put a label before our marks."""
-    return {k: v for k, v in os.environ.items() if k not in ("SLURM_GPUS", "SLURM_LABELIO")}
-
-
 def _spawn(command: list[str]) -> subprocess.Popen[bytes]:
     """In a session of its own, so that Ctrl-C reaches us alone and the node gets to clean up."""
     pipe = subprocess.PIPE
     try:
         return subprocess.Popen(
-            command,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            bufsize=0,
-            env=_environment(),
-            start_new_session=True,
+            command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True
         )
     except FileNotFoundError:
         fix = f"install {_PACKAGES.get(command[0], 'it')}, or choose another way with --via"
