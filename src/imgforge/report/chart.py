@@ -11,10 +11,11 @@ _COLOURS = {"all_reduce": "#0b62a4", "alltoall": "#c2570c"}
 
 
 def bars(result: FabricResult) -> str:
-    """All operations share one scale, on which `|` marks the floor."""
-    top, blocks = _highest(result), []
+    """Each operation has its own scale, on which `|` marks the floor."""
+    blocks = []
     for name, points in result.curves.items():
         floor = result.floors.get(name)
+        top = max(0.01, floor or 0, *(point.bus_bandwidth for point in points))
         lines = [
             f"{OPERATIONS[name]}: bus bandwidth in GB/s" + (f", | floor {floor:g}" if floor else "")
         ]

@@ -105,7 +105,7 @@ def test_nothing_is_attached_unless_the_nodes_run_that_image(staged, tmp_path, m
     route = Route("kubectl", kubeconfig=kubectl.install(tmp_path, pods), namespace="train")
     request = session.Request(str(staged.name.with_tag("v1")), Cluster("roce"), runtime="none")
     assert session.pinned(request, Fleet(route, ["a"])).pinned == staged.name
-    with pytest.raises(InputError, match=f"b: {stale}"):
+    with pytest.raises(InputError, match="b: sha256:000"):
         session.pinned(request, Fleet(route, ["a", "b"]))
     with pytest.raises(InputError, match="with no container"):
         session.pinned(request, Fleet(Route(), ["a"]))

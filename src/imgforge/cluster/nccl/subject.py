@@ -1,13 +1,12 @@
 """Makes sure that the nodes hold the image that a result will be about."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from imgforge.cache.tools import run_tool
+from imgforge.cluster.check import pods
 from imgforge.cluster.fleet import Fleet
 from imgforge.cluster.remote import Job
-from imgforge.model.errors import InputError, ServiceError
+from imgforge.model.errors import InputError
 from imgforge.model.reference import Reference
 from imgforge.model.report import Finding
 from imgforge.publish.repository import Held
@@ -15,7 +14,6 @@ from imgforge.publish.viewing import images_of
 from imgforge.registry.client import Registry
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
 @dataclass(frozen=True)
@@ -43,23 +41,12 @@ def pin(name: Reference, fleet: Fleet) -> Subject:
 
 def demand_of_pods(fleet: Fleet, subject: Subject) -> None:
     """A pod runs what it was started with, whatever the command line names."""
-    done = run_tool([*fleet.route.kubectl("get"), "pods", "--output=json"], timeout=60)
-    try:
-        running = {}
-        for pod in json.loads(done.stdout)["items"]:
-            default = pod["metadata"].get("annotations", {}).get(_DEFAULT_CONTAINER)
-            wanted = fleet.route.container or default or pod["spec"]["containers"][0]["name"]
-            for status in pod["status"].get("containerStatuses", ()):
-                if status["name"] == wanted:
-                    running[pod["metadata"]["name"]] = status["imageID"]
-    except (ValueError, LookupError, TypeError):
-        raise ServiceError("kubectl cannot list the pods", cause=done.stderr.strip()) from None
-    names = (subject.pinned.digest, subject.image.pinned.digest, subject.image.manifest.config)
-    digests = tuple(filter(None, names))
-    if others := [pod for pod in fleet.nodes if not running.get(pod, "").endswith(digests)]:
+    running = pods.images(fleet.route, fleet.nodes, fleet.timeout)
+    digests = {subject.pinned.digest, subject.image.pinned.digest, subject.image.manifest.config}
+    if others := [pod for pod in fleet.nodes if running[pod].digest not in digests]:
         raise InputError(
             f"not every pod runs {subject.pinned}, so no result can be attached to it",
-            cause="\n".join(f"{pod}: {running.get(pod) or 'not running'}" for pod in others[:8]),
+            cause="\n".join(f"{pod}: {running[pod].digest or 'not running'}" for pod in others[:8]),
             fix="start the pods by that digest, as `imgforge run` writes them",
         )
 
