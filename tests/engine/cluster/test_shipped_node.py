@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.project import ROOT, Project, blocking, text_of
+from tests.services import distribution
 from tests.standins.containers import derive, shell
 
 pytestmark = pytest.mark.slow
@@ -66,6 +67,19 @@ def test_the_script_orders_hosts_with_the_images_code(built):
     files = {"tmp/hosts": "n[1-3]", "tmp/table": "n[1,3] a\nn2 b"}
     script = "cd /tmp; /workspace/tools/get_rdma_order_by_ip.sh hosts --topology table >log"
     assert shell(built.image, f"{script}; cat hostfile.txt", files) == (0, "n1\nn3\nn2\n")
+
+
+def test_a_rebuild_and_a_plain_context_have_the_code(engine, built, tmp_path):
+    built.run("fetch", "--context", tmp_path / "context")
+    assert (tmp_path / "context/node/imgforge/node/doctor.py").is_file()
+    with distribution.serving(tmp_path / "registry") as server:
+        repository = f"{server.address}/train"
+        built.run("build", "--push", "--repository", repository)
+        result = Project(tmp_path / "stranger").json("rebuild", f"{repository}:{built.tag}")
+    try:
+        assert "usage: imgforge-doctor" in shell(result["image"], "imgforge-doctor --help")[1]
+    finally:
+        engine.remove(result["image"])
 
 
 def test_a_changed_variable_changes_the_last_layer_alone(engine, built):
