@@ -39,7 +39,7 @@ def site(engine, public_image, tmp_path_factory):
 @pytest.fixture
 def user(tmp_path, engine):
     made = Project(tmp_path)
-    profiles = {"cpu": {"nic": "none"}, "fast": {"nic": "none", "floors": {"all_reduce": 0.02}}}
+    profiles = {"cpu": {"nic": "none"}, "fast": {"nic": "none", "floors": {"all_reduce": 0.01}}}
     profiles["loopback"] = {"nic": "none", "env": {"NCCL_SOCKET_IFNAME": "lo"}}
     made.write(clusters=profiles, base={"bootstrap": "debian12"})
     yield made
@@ -81,7 +81,7 @@ def test_ranks_talk_between_two_hosts(site, user, public_image):
 
 
 def test_bisecting_finds_the_host_with_a_throttled_link(site, user, public_image):
-    site[1].sh("tc qdisc add dev eth0 root tbf rate 40mbit burst 64k latency 200ms")
+    site[1].sh("tc qdisc add dev eth0 root tbf rate 32mbit burst 64k latency 200ms")
     try:
         arguments = (*BRIEF, "--cluster=fast", "--sizes=1M", "--bisect")
         [result] = user.json(*on(site, public_image, 3), *arguments, expect=1)

@@ -44,8 +44,11 @@ class Runner:
 
     def count_gpus(self) -> tuple[int, list[Finding]]:
         """The most that a node has, so that one with fewer fails the run; and the faults."""
-        job, limit = self._job({}, ranks=0), self._start_up
-        done = self.steps.map(lambda node: self.steps.run(node, job, limit), self.fleet.nodes)
+
+        def count_on(node: str) -> Done:
+            return self.steps.run(node, self._job({}, ranks=0), self._start_up)
+
+        done = self.steps.map(count_on, self.fleet.nodes)
         found = [re.search(rf"{GPUS}(\d+)", each.stdout) for each in done]
         faults = [self._death(each) for each, count in zip(done, found, strict=True) if not count]
         return max([1, *(int(count[1]) for count in found if count)]), faults
