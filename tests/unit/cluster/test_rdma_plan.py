@@ -127,15 +127,15 @@ def line(kind, cluster, *ports):
 def test_the_flags_follow_the_profile():
     assert line("bandwidth", builtin_clusters()["hccpnv6"], bond(4)) == (
         "taskset -c 48,49 ib_write_bw -d mlx5_bond_4 -i 1 -F -p 18500 -x 3 --tclass=160"
-        " --report_gbits -D 2 -q 16"
+        " -u 22 --report_gbits -D 2 -q 16"
     )
     for stated, used in {"1": 1, "-1": 3, "": 3}.items():
         cluster = Cluster("roce", env={"NCCL_IB_GID_INDEX": stated})
-        assert line("latency", cluster, bond(0)).endswith(f"-x {used}")
+        assert line("latency", cluster, bond(0)).endswith(f"-x {used} -n 1000")
 
 
 def test_infiniband_gets_no_gid_and_leaves_ethernet_ports_alone():
     env = {"NCCL_IB_GID_INDEX": "3", "NCCL_IB_TC": "160", "NCCL_IB_SL": "1"}
     cluster = Cluster("ib", env=env, nodes=Nodes(link="infiniband"))
     ports = bond(0, link="InfiniBand", number=2), bond(2, state="DOWN")
-    assert line("latency", cluster, *ports).endswith("-d mlx5_bond_0 -i 2 -F -p 18500 -S 1")
+    assert line("latency", cluster, *ports).endswith("-d mlx5_bond_0 -i 2 -F -p 18500 -S 1 -n 1000")

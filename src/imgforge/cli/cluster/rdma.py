@@ -12,7 +12,7 @@ from imgforge.cli.profiles import profile
 from imgforge.cluster.fleet import Fleet
 from imgforge.cluster.inside import Inside
 from imgforge.cluster.rdma.measure import measure
-from imgforge.cluster.rdma.perftest import DURATION, QUEUE_PAIRS, Load
+from imgforge.cluster.rdma.perftest import DURATION, ITERATIONS, QUEUE_PAIRS, Load
 from imgforge.model.errors import InputError
 from imgforge.model.reference import Reference
 from imgforge.model.report import Report
@@ -41,6 +41,13 @@ from imgforge.model.report import Report
     show_default=True,
     help="It takes several to fill both ports of a bond.",
 )
+@click.option(
+    "--iterations",
+    type=click.IntRange(5, 10**8),
+    default=ITERATIONS,
+    show_default=True,
+    help="Round trips for each latency test.",
+)
 @targets.fleet
 @options.as_json
 @options.junit
@@ -54,6 +61,7 @@ def command(
     devices: str | None,
     duration: int,
     queue_pairs: int,
+    iterations: int,
     as_json: bool,
     junit: Path | None,
 ) -> int:
@@ -75,5 +83,5 @@ def command(
         if fleet.route.via == "kubectl":
             raise InputError("a pod runs its own image", fix="leave out --image")
         inside = Inside(cluster, "docker", image, privileged)
-    findings = measure(fleet, inside, Load(duration, queue_pairs), Console())
+    findings = measure(fleet, inside, Load(duration, queue_pairs, iterations), Console())
     return reporting.finish(Report("rdma", "", name, tuple(findings)), as_json=as_json, junit=junit)

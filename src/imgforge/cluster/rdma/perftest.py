@@ -11,7 +11,7 @@ from imgforge.model.spec import Cluster
 
 Kind = Literal["bandwidth", "latency"]
 PROGRAMS: dict[Kind, str] = {"bandwidth": "ib_write_bw", "latency": "ib_send_lat"}
-DURATION, QUEUE_PAIRS = 2, 16
+DURATION, QUEUE_PAIRS, ITERATIONS = 2, 16, 1000
 
 _MEBIBYTE = 8 * 2**20 / 1e9  # releases before March 2024 count the same, and print it as MB
 _TO_GIGABITS = {"Gb/sec": 1.0, "MiB/sec": _MEBIBYTE, "MB/sec": _MEBIBYTE}
@@ -22,6 +22,7 @@ _COLUMN = re.compile(r"#\w+|tps average|\S[^\[]*\[[^\]]*\]")
 class Load:
     duration: int = DURATION
     queue_pairs: int = QUEUE_PAIRS
+    iterations: int = ITERATIONS
 
 
 def command(kind: Kind, side: Pinned, tcp_port: int, cluster: Cluster, load: Load) -> list[str]:
@@ -33,10 +34,13 @@ def command(kind: Kind, side: Pinned, tcp_port: int, cluster: Cluster, load: Loa
         line += ["-x", str(side.end.gid)]
         if (traffic_class := setting(cluster, "NCCL_IB_TC")) is not None:
             line.append(f"--tclass={traffic_class}")
-    if (level := setting(cluster, "NCCL_IB_SL")) is not None:
-        line += ["-S", str(level)]
+    for flag, name in (("-S", "NCCL_IB_SL"), ("-u", "NCCL_IB_TIMEOUT")):
+        if (value := setting(cluster, name)) is not None:
+            line += [flag, str(value)]
     if kind == "bandwidth":
         line += ["--report_gbits", "-D", str(load.duration), "-q", str(load.queue_pairs)]
+    else:
+        line += ["-n", str(load.iterations)]
     return line
 
 

@@ -52,7 +52,7 @@ def judge(
         limit, unit, bound, beyond = floors.rdma_bandwidth, "Gb/s", "floor", "under"
     else:
         limit, unit, bound, beyond = floors.rdma_latency, "us", "limit", "over"
-    shown = f"{value:.2f} {unit}"
+    shown = f"{value:.{2 if value >= 0.1 else 6}f} {unit}"
     if limit is not None and (value < limit if kind == "bandwidth" else value > limit):
         far = [side.end.node for side in sides if not side.end.near]
         evidence += [f"{node} allows us no core of the card's NUMA node" for node in far]
