@@ -100,7 +100,9 @@ class Machines:
 
     def imgforge(self, name, *arguments):
         """Runs this checkout's command there, against that machine's /sys, /proc and /dev."""
-        command = ["chroot", "/host", sys.executable, "-m", "imgforge", *map(str, arguments)]
+        # With no PATH to them, our own docker and nvidia-smi do not pass for the machine's.
+        command = ["chroot", "/host", "env", "PATH=/nowhere", sys.executable, "-m", "imgforge"]
+        command += map(str, arguments)
         return self.ssh(name, shlex.join(command))
 
 
