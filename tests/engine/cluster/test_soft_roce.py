@@ -22,7 +22,7 @@ ROCE = {
 }
 CLUSTERS = {"soft": ROCE, "fast": {"extends": "soft", "floors": {"rdma_bandwidth": 360}}}
 # Light enough for emulated machines on a busy host, where a round trip can take 0.1 s.
-LOAD = ["--queue-pairs", 2, "--duration", 4, "--iterations", 20, "--timeout", 180]
+LOAD = ["--queue-pairs", 2, "--duration", 12, "--iterations", 20, "--timeout", 180]
 
 
 @pytest.fixture(scope="module")
