@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from imgforge.model.errors import InputError, Place
+from imgforge.model.files import is_absent, read_bytes
 from imgforge.model.lock import FORMAT, Lock
 from imgforge.model.reference import DIGEST, Reference
 
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 _WORD = re.compile(r"[A-Za-z0-9_][\w.+~:!%=-]*", re.ASCII)
-_PATH = re.compile(r"(/?(?!\.\.)[\w.+~:@-]+)(/(?!\.\.)[\w.+~:@-]+)*", re.ASCII)
+_PATH = re.compile(r"(?!-)(/?(?!\.\.)[\w.+~:@-]+)(/(?!\.\.)[\w.+~:@-]+)*", re.ASCII)
+_LINE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]*")
+_ARGUMENT = re.compile(rf"(?!\s*-){_LINE.pattern}")
 _RESTORE = "restore it from version control, or delete it and run `imgforge lock`"
 
 
@@ -41,10 +44,9 @@ def _format(value: object, indent: str) -> str:
 
 def read(path: Path) -> Lock | None:
     """Always reads the file. Equal contents are parsed once, and give the same object."""
-    try:
-        text = path.read_bytes()
-    except FileNotFoundError:
+    if is_absent(path):
         return None
+    text = read_bytes(path, _RESTORE)
     slot = _slot(text)
     if not slot:
         slot.append(loads(text, str(path)))
@@ -62,6 +64,8 @@ def loads(text: str | bytes, origin: str) -> Lock:
     except (ValueError, RecursionError) as error:
         place = Place(origin, getattr(error, "lineno", None))
         cause = getattr(error, "msg", str(error))
+        if "\n<<<<<<< " in getattr(error, "doc", ""):
+            cause = "it holds a merge conflict"
         raise InputError("this lock is not JSON", cause=cause, place=place, fix=_RESTORE) from None
     version = data.get("version") if isinstance(data, dict) else None
     if isinstance(version, int) and version > FORMAT:
@@ -102,10 +106,20 @@ def validate(lock: Lock) -> None:
     if python.cublas:
         words.append(python.cublas.replaces)
         paths.append(python.cublas.folder)
+    words += python.implied
+    lines = [*lock.inputs, *lock.inputs.values(), *python.limits, *python.limits.values()]
+    arguments = [*python.kept, *python.kept.values(), *python.replaced.values()]
+    for step, names in lock.apt.requested.items():
+        arguments += [step, *names]
     for build in lock.builds:
         validate(build.builder)
+        if build.commits and "." not in build.commits:
+            raise InputError(f"{build.archive.name!r} has no commit of its own")
+        lines += [build.origin, *build.env.values(), *build.commits]
+        arguments += [*build.backend, *build.build_requires, *build.requires]
         words += [*build.env, *build.commits.values()]
-    for pattern, values in ((_WORD, words), (_PATH, paths), (DIGEST, digests)):
+    kinds = {_WORD: words, _PATH: paths, DIGEST: digests, _LINE: lines, _ARGUMENT: arguments}
+    for pattern, values in kinds.items():
         for value in values:
             if not pattern.fullmatch(value):
                 raise InputError(f"{value!r} is not a name, version, path or hash")

@@ -1,6 +1,5 @@
 """The host's configuration file. Its values may be secrets, so no error quotes one."""
 
-import codecs
 import difflib
 import os
 import re
@@ -13,12 +12,15 @@ import platformdirs
 import yaml
 
 from imgforge.model.errors import InputError, Place
+from imgforge.model.files import is_absent, read_text
 from imgforge.model.reference import Reference
 
 SNAPSHOT_FIELDS = ("archive", "pool", "file", "name", "version", "sha256")
 _SECTIONS = ("indexes", "apt", "snapshots", "files", "registries")
 _ADDRESS = ("url", "username", "password", "password_env")
 _NAME = r"\w[\w.-]*"
+_MAX_BYTES = 1 << 20
+_MERGE = "tag:yaml.org,2002:merge"
 
 
 @dataclass(frozen=True)
@@ -66,17 +68,15 @@ def settings_path() -> Path:
 
 def read_settings() -> Settings:
     path = settings_path()
+    if not os.environ.get("IMGFORGE_CONFIG") and is_absent(path):
+        return Settings()
+    text = read_text(path, "point IMGFORGE_CONFIG at a file that you can read", _MAX_BYTES)
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        if isinstance(error, FileNotFoundError) and not os.environ.get("IMGFORGE_CONFIG"):
-            return Settings()
+        return _Reader(str(path)).settings(text)
+    except RecursionError:
         raise InputError(
-            f"the host's configuration cannot be read: {error.strerror}",
-            place=Place(str(path)),
-            fix="point IMGFORGE_CONFIG at a file that you can read",
+            "values are nested too deep", place=Place(str(path)), fix="flatten them"
         ) from None
-    return _Reader(str(path)).settings(data)
 
 
 def is_url(text: str) -> bool:
@@ -91,9 +91,12 @@ def is_url(text: str) -> bool:
 @dataclass(frozen=True)
 class _Reader:
     file: str
+    _maps: dict[tuple[yaml.Node, Collection[str]], dict[str, yaml.Node]] = field(
+        default_factory=dict
+    )
 
-    def settings(self, data: bytes) -> Settings:
-        top = self._map(self._document(data), "the configuration", _SECTIONS)
+    def settings(self, text: str) -> Settings:
+        top = self._map(self._document(text), "the configuration", _SECTIONS)
         indexes, apt, files, registries = (
             self._map(top.get(name), f"`{name}`")
             for name in ("indexes", "apt", "files", "registries")
@@ -116,23 +119,22 @@ class _Reader:
             },
         )
 
-    def _document(self, data: bytes) -> yaml.Node | None:
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    def _document(self, text: str) -> yaml.Node | None:
         try:
-            node: yaml.Node | None = yaml.compose(
-                data.decode("utf-16" if wide else "utf-8-sig"), yaml.SafeLoader
-            )
-        except UnicodeError:
-            raise InputError(
-                "this file is not UTF-8 text", place=Place(self.file), fix="save it as UTF-8"
-            ) from None
-        except (yaml.YAMLError, RecursionError) as error:
+            node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+        except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
-            raise InputError(
-                "this is not valid YAML",
-                place=Place(self.file, mark.line + 1 if mark else None),
-                fix="indent with spaces, and quote a value that holds any of * & ! % @ { } #",
-            ) from None
+            line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
+            if not mark:
+                fix = "delete the control character on this line"
+            elif re.search(r"(?m)^ *\xa0|:\xa0", text):
+                fix = "replace each no-break space (U+00A0) with a plain space"
+            elif re.search(r"(?m)^```", text):
+                fix = "delete the ``` lines, which belong to Markdown"
+            else:
+                fix = "indent with spaces, and quote a value that holds any of * & ! % @ { } #"
+            place = Place(self.file, line + 1)
+            raise InputError("this is not valid YAML", place=place, fix=fix) from None
         return node
 
     def _error(self, node: yaml.Node, message: str, fix: str) -> InputError:
@@ -151,8 +153,18 @@ class _Reader:
         if not isinstance(node, yaml.MappingNode):
             fix = "write `key: value` pairs, with a space after the colon"
             raise self._error(node, f"expected a map for {what}", fix)
-        found = {}
+        if (node, keys) in self._maps:  # or aliases of aliases would be read again and again
+            return self._maps[node, keys]
+        found, merged = {}, {}
         for key, value in node.value:
+            if key.tag == _MERGE:
+                if not keys:
+                    raise self._error(key, f"`<<` cannot fill {what}", "use it inside an address")
+                for source in (
+                    value.value[::-1] if isinstance(value, yaml.SequenceNode) else [value]
+                ):
+                    merged.update(self._map(source, what, keys))
+                continue
             name = self._text(key)
             if keys and name not in keys:
                 near = difflib.get_close_matches(name.lower(), keys, 1)
@@ -161,7 +173,7 @@ class _Reader:
             if name in found:
                 raise self._error(key, f"this key comes twice in {what}", "keep one of the two")
             found[name] = value
-        return found
+        return self._maps.setdefault((node, keys), merged | found)
 
     def _address(
         self, node: yaml.Node, keys: Collection[str] = _ADDRESS, *, needs_url: bool = True

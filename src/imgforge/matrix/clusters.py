@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from types import MappingProxyType
 
 from imgforge.matrix import site, values
 from imgforge.matrix.edits import applied, env_edits
-from imgforge.matrix.nodes import Map, Node, Null, as_map, as_record, as_text, is_blank
+from imgforge.matrix.nodes import Map, Node, Null, as_map, as_text, is_blank
 from imgforge.matrix.problems import Problems, suggest
 from imgforge.matrix.reader import read
+from imgforge.matrix.records import Record, reading
 from imgforge.matrix.tables import DATA, Tables, builtin_tables
 from imgforge.model.errors import InputError
 from imgforge.model.spec import Cluster
@@ -38,26 +39,26 @@ def read_clusters(
     clusters = dict(builtin)
     profiles = Map(node.place, {}, {})
 
+    def parent(path: tuple[str, ...], node: Node) -> Cluster:
+        name = as_text(node)
+        if name in path or len(path) > _MAX_ANCESTRY:
+            raise InputError(
+                "`extends` goes round in a cycle, or too deep",
+                cause=" extends ".join(map(repr, (*path, name))),
+                fix="move what they share to a profile that extends neither",
+                place=node.place,
+            )
+        if name not in clusters and name not in profiles.values:
+            fix = suggest(name, {*clusters, *profiles.values} - {path[-1]})
+            raise InputError(f"there is no cluster {name!r} to extend", fix=fix, place=node.place)
+        return resolve(name, (*path, name))
+
     def resolve(name: str, path: tuple[str, ...]) -> Cluster:
         if name not in clusters:
-            record = as_record(profiles.values[name], f"cluster {name!r}", _KEYS)
-            parent = record.optional("extends", as_text)
-            place = record.get("extends").place
-            if parent is None:
-                inherited = Cluster(name)
-            elif parent in path or len(path) > _MAX_ANCESTRY:
-                raise InputError(
-                    "`extends` goes round in a cycle, or too deep",
-                    cause=" extends ".join(map(repr, (*path, parent))),
-                    fix="move what they share to a profile that extends neither",
-                    place=place,
-                )
-            elif parent in clusters or parent in profiles.values:
-                inherited = resolve(parent, (*path, parent))
-            else:
-                fix = suggest(parent, {*clusters, *profiles.values} - {name})
-                raise InputError(f"there is no cluster {parent!r} to extend", fix=fix, place=place)
-            clusters[name] = _profile(replace(inherited, name=name), record, tables)
+            with reading(profiles.values[name], f"cluster {name!r}", _KEYS) as record:
+                inherited = record.optional("extends", partial(parent, path)) or Cluster(name)
+                cluster = _profile(replace(inherited, name=name), record, tables)
+            clusters[name] = cluster
         return clusters[name]
 
     with problems.caught():
@@ -111,31 +112,42 @@ def _launcher(node: Node) -> str:
     return values.choice(node, "a launcher", ("ssh", "pmix"))
 
 
-def _profile(inherited: Cluster, record: Map, tables: Tables) -> Cluster:
+def _required(inherited: Cluster, node: Node) -> Cluster:
+    with reading(node, "`require`", ("cuda", "cublas", "nccl", "verbs")) as require:
+        return replace(
+            inherited,
+            cuda=_over(inherited.cuda, require, "cuda", values.specifier),
+            cublas=_over(inherited.cublas, require, "cublas", values.specifier),
+            nccl=_over(inherited.nccl, require, "nccl", values.specifier),
+            verbs=_over(inherited.verbs, require, "verbs", _verbs),
+        )
+
+
+def _profile(inherited: Cluster, record: Record, tables: Tables) -> Cluster:
     if _removed(record.get("require")):
         inherited = replace(inherited, cuda=None, cublas=None, nccl=None, verbs=None)
     if _removed(record.get("env")):
         inherited = replace(inherited, env={})
-    require = as_record(record.get("require"), "`require`", ("cuda", "cublas", "nccl", "verbs"))
+    with record.problems.caught():
+        inherited = _required(inherited, record.get("require"))
+    with record.problems.caught():
+        inherited = replace(inherited, nodes=site.read_nodes(inherited.nodes, record))
+    with record.problems.caught():
+        inherited = replace(inherited, launch=site.read_launch(inherited.launch, record))
+    with record.problems.caught():
+        inherited = replace(inherited, floors=site.read_floors(inherited.floors, record))
     gpu = _over(inherited.gpu, record, "gpu", values.line)
     compute = inherited.compute if gpu == inherited.gpu else None
     compute = _over(compute, record, "compute", _compute)
-    return Cluster(
-        name=inherited.name,
+    return replace(
+        inherited,
         gpu=gpu,
         compute=compute or tables.row("gpus", gpu or "").get("compute"),
         driver=_over(inherited.driver, record, "driver", values.version),
         nic=_over(inherited.nic, record, "nic", lambda node: values.name(node).lower()),
-        cuda=_over(inherited.cuda, require, "cuda", values.specifier),
-        cublas=_over(inherited.cublas, require, "cublas", values.specifier),
-        env=applied(inherited.env.items(), env_edits(record.get("env"))),
-        nccl=_over(inherited.nccl, require, "nccl", values.specifier),
-        verbs=_over(inherited.verbs, require, "verbs", _verbs),
+        env=applied(inherited.env.items(), record.optional("env", env_edits) or ()),
         verbs_abi=_over(inherited.verbs_abi, record, "verbs_abi", _abi),
         peermem=_over(inherited.peermem, record, "peermem", _peermem),
         nccl_plugin=_over(inherited.nccl_plugin, record, "nccl_plugin", _plugin),
         launcher=_over(inherited.launcher, record, "launcher", _launcher),
-        nodes=site.read_nodes(inherited.nodes, record),
-        launch=site.read_launch(inherited.launch, record),
-        floors=site.read_floors(inherited.floors, record),
     )

@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
+from imgforge.matrix.budget import Budget
+from imgforge.matrix.edits import each
 from imgforge.matrix.keys import IMAGE_KEYS
 from imgforge.matrix.nodes import Map, Node, as_list, as_map, as_text, check_keys
 from imgforge.matrix.problems import Problems, suggest
@@ -17,9 +20,10 @@ class Entry:
     name: str
     place: Place
     bodies: tuple[Map, ...]  # each ancestor once, parents before children; its own is last
+    lineage: tuple[str, ...]  # the names of those
 
 
-def read_entries(images: Map, problems: Problems) -> list[Entry]:
+def read_entries(images: Map, budget: Budget, problems: Problems) -> list[Entry]:
     """Templates too. Keys are checked here, so also where no cell uses them."""
     bodies: dict[str, Map] = {}
     for name, node in images.values.items():
@@ -28,14 +32,22 @@ def read_entries(images: Map, problems: Problems) -> list[Entry]:
             bodies[name] = as_map(node, f"image {name!r}")
             check_keys(bodies[name], f"image {name!r}", _ENTRY_KEYS, problems)
             for item in as_list(bodies[name].get("when")):
-                overlay = as_map(item, "an item of `when`")
-                check_keys(overlay, "an item of `when`", ("match", *IMAGE_KEYS), problems)
+                with problems.caught():
+                    overlay = as_map(item, "an item of `when`")
+                    check_keys(overlay, "an item of `when`", ("match", *IMAGE_KEYS), problems)
     entries = []
     for name, place in images.places.items():
         with problems.caught():
+            each(
+                as_list(bodies[name].get("extends")), partial(_parent, path=(name,), bodies=bodies)
+            )
             lineage: dict[str, Map] = {}
-            _visit((name,), bodies, lineage)
-            entries.append(Entry(name, place, tuple(lineage.values())))
+            try:
+                _visit((name,), bodies, lineage)
+            finally:
+                links = sum(len(as_list(body.get("extends"))) for body in lineage.values())
+                budget.spend(len(lineage) + links, 1, name, place)
+            entries.append(Entry(name, place, tuple(lineage.values()), tuple(lineage)))
     return entries
 
 
@@ -50,7 +62,9 @@ def _visit(path: tuple[str, ...], bodies: Mapping[str, Map], lineage: dict[str, 
 def _parent(node: Node, path: tuple[str, ...], bodies: Mapping[str, Map]) -> str:
     parent = as_text(node)
     if parent not in bodies:
-        fix = suggest(parent, bodies.keys() - {path[-1]}, "define it under `images`")
+        fix = suggest(
+            parent, (name for name in bodies if name != path[-1]), "define it under `images`"
+        )
         raise InputError(f"there is no image {parent!r} to extend", fix=fix, place=node.place)
     if parent in path:
         raise InputError(

@@ -6,12 +6,15 @@ from pathlib import Path
 
 from imgforge.matrix import axes, rules, values
 from imgforge.matrix.assembly import Assembler
+from imgforge.matrix.budget import Budget
 from imgforge.matrix.clusters import builtin_clusters, read_clusters
 from imgforge.matrix.entries import read_entries
+from imgforge.matrix.merging import Merger
 from imgforge.matrix.nodes import Map, Node, as_map, as_text, check_keys
 from imgforge.matrix.ordering import ordered
-from imgforge.matrix.problems import Problems
+from imgforge.matrix.problems import Overrun, Problems
 from imgforge.matrix.reader import read
+from imgforge.matrix.substitution import names_in
 from imgforge.matrix.tables import BaseFacts, Tables, builtin_tables
 from imgforge.model.errors import InputError
 from imgforge.model.spec import ImageSpec, Matrix
@@ -57,6 +60,8 @@ def _load(path: Path, native: str, problems: Problems) -> Matrix:
     images = as_map(top.required("images", "the matrix", "{NAME: {base: REFERENCE}}"), "`images`")
     assembler = Assembler(path.parent, clusters, native, problems)
     specs = _specs(images, assembler, problems)
+    if problems:
+        _check_plain_values(images, path.parent, problems)
     if not problems:
         assembler.removals.report(problems)
     if not specs and not problems:
@@ -78,23 +83,35 @@ def _repository(node: Node) -> str:
 
 
 def _specs(images: Map, assembler: Assembler, problems: Problems) -> list[ImageSpec]:
-    entries = read_entries(images, problems)
+    budget = Budget()
+    entries = read_entries(images, budget, problems)
     declared = axes.axis_names(entries)
-    specs, count = [], 0
+    expansions, count = [], 0
     for entry in entries:
         if entry.name.startswith("."):
             continue
         with problems.caught():
-            expansion = axes.expand(entry, declared, problems)
+            expansion = axes.expand(entry, declared, budget, problems)
             count += len(expansion.cells)
             if count > axes.MAX_CELLS:
-                problems.add(axes.too_many(entry))
-                break
-            for cell in expansion.cells:
-                with problems.caught():
-                    if spec := assembler.spec(entry, cell, expansion.overlays):
-                        specs.append(spec)
+                raise Overrun([axes.too_many(entry)])
+            expansions.append((entry, expansion))
+    specs = []
+    for entry, expansion in expansions:
+        for cell in expansion.cells:
+            with problems.caught():
+                if spec := assembler.spec(entry, cell, expansion.overlays):
+                    specs.append(spec)
     return specs
+
+
+def _check_plain_values(images: Map, root: Path, problems: Problems) -> None:
+    """A mistake in `extends` or an axis leaves no cell to find the other mistakes in."""
+    merger = Merger(root, problems)
+    for body in images.values.values():
+        if isinstance(body, Map):
+            plain = {key: node for key, node in body.values.items() if not names_in(node)}
+            merger.merge([Map(body.place, plain, body.places)], {})
 
 
 def _check_compatibility(specs: list[ImageSpec], tables: Tables, problems: Problems) -> None:

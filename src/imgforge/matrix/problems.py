@@ -1,10 +1,18 @@
 """Gathers a file's errors, so that one run shows them all."""
 
 import difflib
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from imgforge.model.errors import InputError, InputErrors, Place
+
+MAX_ERRORS = 500
+_MAX_COMPARED = 1000
+
+
+class Overrun(InputErrors):
+    """A limit was passed, so reading stops. It gathers the errors so far on its way out."""
 
 
 class Problems:
@@ -18,20 +26,34 @@ class Problems:
 
     def add(self, error: InputError, same_as: str | None = None) -> None:
         """Keep `error`, unless its place has one with the same message, or the same `same_as`."""
-        for one in error.errors if isinstance(error, InputErrors) else [error]:
-            self._errors.setdefault((one.place, same_as or one.message), one)
+        self._keep(error, same_as)
+        if len(self._errors) > MAX_ERRORS:
+            stop = InputError(f"there are over {MAX_ERRORS} errors", fix="mend these first")
+            raise Overrun([stop])
 
     @contextmanager
     def caught(self) -> Iterator[None]:
         try:
-            yield
-        except InputError as error:
-            self.add(error)
+            try:
+                yield
+            except Overrun:
+                raise
+            except InputError as error:
+                self.add(error)
+        except Overrun as overrun:
+            self._keep(overrun)
+            raise Overrun(self._sorted()) from None
 
     def raise_any(self) -> None:
-        errors = sorted(self._errors.values(), key=_position)
-        if errors:
+        if errors := self._sorted():
             raise errors[0] if len(errors) == 1 else InputErrors(errors)
+
+    def _keep(self, error: InputError, same_as: str | None = None) -> None:
+        for one in error.errors if isinstance(error, InputErrors) else [error]:
+            self._errors.setdefault((one.place, same_as or one.message), one)
+
+    def _sorted(self) -> list[InputError]:
+        return sorted(dict.fromkeys(self._errors.values()), key=_position)
 
 
 def _position(error: InputError) -> tuple[str, int]:
@@ -40,7 +62,9 @@ def _position(error: InputError) -> tuple[str, int]:
 
 def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
     """The fix for an unknown name: the nearest known one, or else the choices."""
-    names = {each.lower(): each for each in known}
+    names = {each.lower(): each for each in itertools.islice(known, _MAX_COMPARED)}
+    if names.get(name.lower(), name) != name:
+        return f"did you mean `{names[name.lower()]}`? Letter case counts"
     if nearest := difflib.get_close_matches(name.lower()[:200], names, n=1):
         return f"did you mean `{names[nearest[0]]}`?"
     choices = sorted(names.values())

@@ -1,19 +1,18 @@
 """Reads a YAML file into nodes. No scalar is converted: `24.10` stays `24.10`."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
+from imgforge.matrix.budget import MAX_VALUES, text_size
 from imgforge.matrix.nodes import List, Map, Node, Null, Text, as_list, as_map, is_blank
 from imgforge.matrix.problems import Problems
 from imgforge.model.errors import InputError, Place
+from imgforge.model.files import read_text
 
-MAX_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 32
-MAX_NODES = 500_000  # with every alias written out
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("null", "Null", "NULL", "~")
@@ -29,7 +28,7 @@ _NEEDS_QUOTES = re.compile(
 
 def read(path: Path, problems: Problems) -> Node:
     """Errors that leave the rest of the file readable go to `problems`; others are raised."""
-    text = _decode(_bytes(path), str(path))
+    text = read_text(path, "name a matrix file with -f, or start one with `imgforge init`")
     builder = _Builder(str(path), text, problems)
     try:
         return builder.document()
@@ -47,46 +46,6 @@ def read(path: Path, problems: Problems) -> Node:
             fix="delete that character",
             place=Place(str(path), text.count("\n", 0, found.start()) + 1 if found else None),
         ) from None
-
-
-def _bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(
-            f"cannot read {path}",
-            cause=error.strerror or str(error),
-            fix="name a matrix file with -f, or start one with `imgforge init`",
-        ) from None
-    if len(data) > MAX_BYTES:
-        raise InputError(
-            f"the file is larger than {MAX_BYTES >> 20} MiB",
-            fix="shorten it with `matrix` and `extends`, or split it",
-            place=Place(str(path)),
-        )
-    return data
-
-
-def _decode(data: bytes, file: str) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    else:
-        encoding = "utf-8"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"the file is not {encoding.upper()} text",
-            cause=f"byte 0x{data[error.start]:02x} cannot be decoded",
-            fix="save it as UTF-8",
-            place=Place(file, data.count(b"\n", 0, error.start) + 1),
-        ) from None
-    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
 
 
 class _Builder:
@@ -121,6 +80,10 @@ class _Builder:
             fix = "indent with spaces, not tabs"
         elif source.startswith("```") or self.lines[0].startswith("```"):
             fix = "delete the ``` lines, which belong to Markdown"
+        elif any(near.startswith("<<<<<<< ") for near in self.lines):
+            fix = "resolve the merge conflict that begins with <<<<<<<"
+        elif any(re.search(r"\w\uff1a", near) for near in self.lines[max(line - 2, 0) : line]):
+            fix = "replace the full-width colon (U+FF1A) here or just above with ': '"
         elif any(re.search(r"^ *\xa0|:\xa0", near) for near in self.lines[max(line - 3, 0) : line]):
             fix = "replace the no-break space (U+00A0) here or just above with a plain space"
         elif found := _NEEDS_QUOTES.search(unquoted):
@@ -147,7 +110,7 @@ class _Builder:
         if (tag := getattr(event, "tag", None)) not in _PLAIN_TAGS:
             raise self.syntax_error(line, f"{tag!r} is read as a tag, and tags are not supported")
         count, deepest, self.deepest = self.count, self.deepest, 0
-        self.grow(1, depth, place)
+        self.grow(text_size(getattr(event, "value", "")), depth, place)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
             null = not event.style and not tag and event.value in ("", *_NULLS)
@@ -168,9 +131,9 @@ class _Builder:
             raise InputError(
                 f"values are nested more than {MAX_DEPTH} deep", fix="flatten them", place=place
             )
-        if self.count > MAX_NODES:
+        if self.count > MAX_VALUES:
             raise InputError(
-                f"the file holds more than {MAX_NODES:,} values, with its aliases written out",
+                f"the file holds more than {MAX_VALUES:,} values, with its aliases written out",
                 fix="share settings with `extends` instead of nested aliases",
                 place=place,
             )

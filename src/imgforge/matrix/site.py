@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from imgforge.matrix import values
 from imgforge.matrix.edits import applied, each, map_edits
-from imgforge.matrix.nodes import Map, Node, Null, as_list, as_record, as_text, is_blank
-from imgforge.matrix.problems import Problems
+from imgforge.matrix.nodes import Map, Node, Null, as_list, as_text, is_blank
+from imgforge.matrix.records import reading
 from imgforge.model.site import Floors, Launch, Nodes
 
 Section = TypeVar("Section", Nodes, Launch, Floors)
@@ -51,15 +51,13 @@ def _over(inherited: Section, profile: Map, key: str, parsers: Parsers) -> Secti
     node, default = profile.get(key), type(inherited)()
     if isinstance(node, Null):
         return inherited if node.blank else default
-    problems = Problems()
     changes: dict[str, Any] = {}
-    for name, item in as_record(node, f"`{key}`", parsers).values.items():
-        with problems.caught():
-            if not isinstance(item, Null):
-                changes[name] = parsers[name](item)
-            elif not is_blank(item):
+    with reading(node, f"`{key}`", parsers) as record:
+        for name, parse in parsers.items():
+            if not isinstance(record.get(name), Null):
+                changes[name] = record.optional(name, parse)
+            elif not is_blank(record.get(name)):
                 changes[name] = getattr(default, name)
-    problems.raise_any()
     return replace(inherited, **changes)
 
 

@@ -8,14 +8,16 @@ from typing import Literal
 
 from imgforge.matrix import packages, sources, values
 from imgforge.matrix.edits import Edit, applied, each, map_edits
-from imgforge.matrix.nodes import List, Node, Text, as_list, as_record, as_text
+from imgforge.matrix.nodes import List, Node, Null, Text, as_list, as_text
 from imgforge.matrix.problems import Problems, suggest
 from imgforge.matrix.reader import read
+from imgforge.matrix.records import Record, reading
 from imgforge.model.bundled import bundled
 from imgforge.model.errors import InputError, Place
 from imgforge.model.spec import SourceBuild, Upstream, Workload
 
 MANIFEST = "workload.yaml"
+_MAX_NEEDS = 64
 _KEYS = (
     "description",
     "workspace",
@@ -53,12 +55,15 @@ class Workloads:
         found: dict[str, Manifest | None] = {}
         begun: set[str] = set()
 
-        def add(name: str, place: Place) -> None:
+        def add(name: str, place: Place, depth: int = 0) -> None:
             if name not in begun:
+                if depth > _MAX_NEEDS:
+                    message = f"`needs` is more than {_MAX_NEEDS} deep"
+                    raise InputError(message, fix="flatten it", place=place)
                 begun.add(name)
                 manifest = self._find(name, place)
                 for need in manifest.needs if manifest else ():
-                    add(*need)
+                    add(*need, depth + 1)
                 found[name] = manifest
 
         for name, place in wanted:
@@ -70,7 +75,10 @@ class Workloads:
         if name not in self._read:
             self._read[name] = None
             with self._problems.caught():
-                self._read[name] = _manifest(self._locate(name, place), self._problems)
+                path = self._locate(name, place)
+                with reading(read(path, self._problems), "a workload", _KEYS) as record:
+                    manifest = _manifest(record, path.parent)
+                self._read[name] = manifest
         return self._read[name]
 
     def _locate(self, name: str, place: Place) -> Path:
@@ -97,52 +105,58 @@ def _command(node: Node) -> tuple[str, ...]:
 
 
 def _upstream(workload: str, folder: str, node: Node) -> Upstream:
-    record = as_record(node, "a source", ("git", "ref"))
-    git = values.url(record.required("git", "the source", "https://host/repository.git"))
-    ref = sources.git_ref(record.required("ref", "the source", "a commit or a tag"))
+    with reading(node, "the source", ("git", "ref")) as record:
+        git = record.needed("git", "https://host/repository.git", values.url)
+        ref = record.needed("ref", "a commit or a tag", sources.git_ref)
     name = f"source.{workload}" + ("" if folder == "." else "." + folder.replace("/", "+"))
     return Upstream(name, folder, git, ref)
 
 
 def _with_smoke_test(workload: Workload, node: Node) -> Workload:
-    smoke = as_record(node, "`smoke`", ("command", "gpu_command", "passes", "timeout"))
-    gpu_command = smoke.optional("gpu_command", _command) or ()
-    if not gpu_command:
-        smoke.required("command", "`smoke`", "[python, train.py]")
-    passes = smoke.optional("passes", lambda node: values.choice(node, "a way to pass", _CRITERIA))
-    return replace(
-        workload,
-        command=smoke.optional("command", _command) or (),
-        gpu_command=gpu_command,
-        passes=passes or "exit-zero",
-        timeout=smoke.optional("timeout", values.seconds) or Workload.timeout,
-    )
+    with reading(node, "`smoke`", ("command", "gpu_command", "passes", "timeout")) as smoke:
+        passes = smoke.optional("passes", lambda n: values.choice(n, "a way to pass", _CRITERIA))
+        tested = replace(
+            workload,
+            command=smoke.optional("command", _command) or (),
+            gpu_command=smoke.optional("gpu_command", _command) or (),
+            passes=passes or "exit-zero",
+            timeout=smoke.optional("timeout", values.seconds) or Workload.timeout,
+        )
+        if isinstance(smoke.get("gpu_command"), Null):
+            smoke.required("command", "`smoke`", "[python, train.py]")
+    return tested
 
 
-def _manifest(path: Path, problems: Problems) -> Manifest:
-    record = as_record(read(path, problems), "a workload", _KEYS)
-    folder, name = path.parent, path.parent.name
-    upstreams = map_edits(record.get("sources"), "`sources`", _workspace, partial(_upstream, name))
+def _upstreams(workload: str, node: Node) -> tuple[Upstream, ...]:
+    edits = map_edits(node, "`sources`", _workspace, partial(_upstream, workload))
+    return tuple(applied((), edits).values())
+
+
+def _builds(folder: Path, node: Node) -> tuple[SourceBuild, ...]:
+    build = partial(sources.source_build, root=folder)
+    edits = map_edits(node, "`source_builds`", packages.python_name, build)
+    return tuple(applied((), edits).values())
+
+
+def _needs(node: Node) -> tuple[tuple[str, Place], ...]:
+    return each(as_list(node), lambda item: (values.name(item), item.place))
+
+
+def _manifest(record: Record, folder: Path) -> Manifest:
     workload = Workload(
-        name=name,
+        name=folder.name,
         folder=folder,
-        workspace=record.optional("workspace", _workspace) or name,
+        workspace=record.optional("workspace", _workspace) or folder.name,
         command=(),
-        pip=packages.pip_list(record.get("pip")),
-        apt=packages.apt_list(record.get("apt")),
-        sources=tuple(applied((), upstreams).values()),
+        pip=record.optional("pip", packages.pip_list) or (),
+        apt=record.optional("apt", packages.apt_list) or (),
+        sources=record.optional("sources", partial(_upstreams, folder.name)) or (),
         build=record.optional("build", _command) or (),
-    )
-    builds = map_edits(
-        record.get("source_builds"),
-        "`source_builds`",
-        packages.python_name,
-        partial(sources.source_build, root=folder),
     )
     return Manifest(
         record.optional("smoke", partial(_with_smoke_test, workload)) or workload,
-        packages.pip_edits(record.get("pip")),
-        packages.apt_edits(record.get("apt")),
-        tuple(applied((), builds).values()),
-        each(as_list(record.get("needs")), lambda node: (values.name(node), node.place)),
+        record.optional("pip", packages.pip_edits) or (),
+        record.optional("apt", packages.apt_edits) or (),
+        record.optional("source_builds", partial(_builds, folder)) or (),
+        record.optional("needs", _needs) or (),
     )

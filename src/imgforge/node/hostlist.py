@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import codecs
 import ipaddress
+import json
 import re
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
+from imgforge.node.files import read_within
+
 MOST_BYTES = 16 << 20
 MOST_NAMES = 1_000_000
+MOST_LINES = 2_000_000
+LONGEST_OPTIONS = 1000
 LONGEST_NAME = 253  # as in DNS
 HOST_TITLES = ("host", "hosts", "hostname", "nodes", "nodename", "ip", "ipaddress", "address")
 HOST_FIX = "write one name or address on each line, such as 10.0.0.7, gpu[01-04] or gpu05 slots=8"
@@ -41,25 +45,23 @@ class Host:
 
 
 def decode(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    """Lenient, so that a comment may be in any encoding. A name that suffers is refused later."""
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def read(path: Path, fix: str = "check the path") -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
+        return decode(read_within(path, MOST_BYTES))
     except OSError as error:
         raise InputError(str(path), str(error.strerror), fix) from None
-    if len(data) > MOST_BYTES:
-        raise InputError(str(path), f"it is over {MOST_BYTES >> 20} MiB", fix)
-    return decode(data)
 
 
 def raw_lines(text: str, source: str) -> Iterator[tuple[str, str]]:
     """Each line with its place. NFKC makes ASCII of full-width signs and no-break spaces."""
     if "\0" in text:
         raise InputError(source, "it is not plain text", "save it as UTF-8 text or CSV")
+    if text.count("\n") + text.count("\r") - text.count("\r\n") > MOST_LINES:
+        raise InputError(source, f"it has over {MOST_LINES:,} lines", "check the path")
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
     # Not splitlines(), which would end a comment at a form feed or U+2028.
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
@@ -148,7 +150,11 @@ def parse_hosts(text: str, source: str) -> list[Host]:
     seen: dict[str, str] = {}
     for place, line in rows:
         expression, *options = re.sub(r",\s+", ",", line).split() or [line]
-        names = ranges.expand(expression, place)
+        if len(" ".join(options)) > LONGEST_OPTIONS:
+            raise InputError(
+                place, f"over {LONGEST_OPTIONS:,} characters follow the host", HOST_FIX
+            )
+        names, shared = ranges.expand(expression, place), tuple(options)
         wrong = [name for name in names if not is_host(name)]
         if wrong or not all(re.fullmatch(r"\w[\w-]*=[!-~]*", o, re.ASCII) for o in options):
             raise InputError(place, f"{(wrong or [line])[0]!r} is not a host", HOST_FIX)
@@ -156,7 +162,7 @@ def parse_hosts(text: str, source: str) -> list[Host]:
             if name.lower() in seen:
                 raise InputError(place, f"{name} is also at {seen[name.lower()]}", "list it once")
             seen[name.lower()] = place
-            hosts.append(Host(name, tuple(options)))
+            hosts.append(Host(name, shared))
     if not hosts:
         raise InputError(source, "it names no host", HOST_FIX)
     return hosts
