@@ -7,7 +7,7 @@ import time
 import pytest
 
 from imgforge.cache.store import Store
-from imgforge.engine.container import OWNER_LABEL
+from imgforge.engine.orphans import OWNER_LABEL
 from imgforge.lock import lockfile
 from imgforge.matrix import load
 from imgforge.model.lock import FINGERPRINT_LABEL

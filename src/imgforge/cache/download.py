@@ -77,8 +77,8 @@ def _fetch(
         with (
             network.client(limits.silence, network.trust()) as client,
             progress.transfer(f"download {title}", total) as advance,
-            ThreadPoolExecutor(limits.workers) as pool,
         ):
+            pool, interrupted = ThreadPoolExecutor(limits.workers), False
             try:
                 futures = {
                     pool.submit(_Download(store, item, client, limits, advance, stop).run): item
@@ -87,8 +87,12 @@ def _fetch(
                 for future in as_completed(futures):
                     if not (skip_gone and isinstance(future.exception(), GoneError)):
                         blobs[futures[future]] = future.result()
+            except KeyboardInterrupt:
+                interrupted = True  # a stalled read cannot be ended, and need not be waited for
+                raise
             finally:
                 stop.set()
+                pool.shutdown(wait=not interrupted, cancel_futures=True)
     return blobs
 
 

@@ -4,6 +4,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from imgforge.cache.children import watched
 from imgforge.cache.network import redact
 from imgforge.model.errors import ServiceError
 
@@ -22,17 +23,20 @@ def run_tool(
     """The caller judges the exit code. `stderr` is safe to show. `if_late` is a timeout's fix."""
     name = Path(command[0]).name
     try:
-        done = subprocess.run(
-            command,
-            env=env,
-            cwd=cwd,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=timeout,
-            check=False,
-        )
+        with (
+            subprocess.Popen(
+                command,
+                env=env,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+            ) as process,
+            watched(process),
+        ):
+            output, errors = process.communicate(timeout=timeout)
     except FileNotFoundError:
         raise ServiceError(
             f"{name} is not installed", fix=f"run `sudo apt-get install {name}`"
@@ -41,5 +45,4 @@ def run_tool(
         raise ServiceError(f"{title or name} did not finish in {timeout} s", fix=if_late) from None
     except OSError as error:
         raise ServiceError(f"cannot run {command[0]}", cause=str(error.strerror)) from error
-    done.stderr = redact(done.stderr)
-    return done
+    return subprocess.CompletedProcess(command, process.returncode, output, redact(errors))

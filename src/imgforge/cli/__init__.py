@@ -1,8 +1,11 @@
 """The command line. Each command is one module, imported only when it runs."""
 
+import errno
 import gc
+import os
 import signal
 import sys
+import threading
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,6 +18,7 @@ from imgforge.model.text import printable_lines
 COMMANDS = {
     "init": "Write a small working project.",
     "list": "Expand and validate the matrix.",
+    "show": "Show an image's spec, and where each value came from.",
     "lock": "Pin every input by hash.",
     "render": "Write images/<tag>/Dockerfile.",
     "fetch": "Fill the cache; write a bundle or a plain context.",
@@ -32,6 +36,8 @@ COMMANDS = {
     "run": "Start an image with a cluster's flags, or write its launch.",
     "doctor": "Check that this machine can build, or is a sound node.",
     "cluster": "Check nodes, order hosts and test the fabric.",
+    "schema": "Print the matrix's JSON Schema, for an editor.",
+    "completion": "Print a completion script for bash, zsh or fish.",
 }
 INTERRUPTED = 130
 
@@ -71,13 +77,32 @@ def main() -> NoReturn:
         error.show()
         sys.exit(error.exit_code)
     except click.Abort:
-        _fail("interrupted", INTERRUPTED)
+        _leave_interrupted()
     except ImgforgeError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:  # a full disk, or a folder that cannot be written
-        _fail(str(error), ServiceError.exit_code)
+        _fail(str(_explained(error)), ServiceError.exit_code)
     finally:
         gc.freeze()  # or Python searches every module for garbage on its way out
+
+
+def _leave_interrupted() -> NoReturn:
+    click.echo("interrupted", err=True)
+    if sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        sys.stdout.flush()
+        os._exit(INTERRUPTED)  # Python would wait for a thread that reads from a stalled server
+    sys.exit(INTERRUPTED)
+
+
+def _explained(error: OSError) -> OSError | ServiceError:
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        return error
+    path = error.filename2 or error.filename
+    return ServiceError(
+        f"there is no room for {path}" if path else "a disk is full",
+        cause=str(error.strerror),
+        fix="make room there" if path else "make room for the project, IMGFORGE_CACHE and TMPDIR",
+    )
 
 
 def _fail(message: str, code: int) -> NoReturn:

@@ -1,21 +1,21 @@
 """Builds through a command-line client, because the SDK cannot drive BuildKit."""
 
 import subprocess
-import tempfile
 import threading
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from imgforge.cache.children import end, watched
 from imgforge.cache.store import CHUNK
+from imgforge.cache.temporary import temporary_folder
 from imgforge.engine.archive import load
 from imgforge.engine.builders import build_command, build_environment
 from imgforge.engine.client import Engine, ImageInfo
 from imgforge.engine.mounts import keyed_dockerfile
 from imgforge.engine.remote import Builder
 from imgforge.engine.shared_layers import cache_options, is_inline, push_inline
-from imgforge.engine.stopping import stop_build
 from imgforge.model.errors import ImageError, ServiceError
 from imgforge.model.progress import Progress
 from imgforge.model.reference import Reference
@@ -63,7 +63,7 @@ def run_build(engine: Engine, job: Build, progress: Progress) -> None:
     if builder and not job.output:
         _build_and_load(engine, job, builder, command, progress)
         return
-    with tempfile.TemporaryDirectory(prefix="imgforge-") as scratch:
+    with temporary_folder() as scratch:
         if engine.is_podman and not builder:
             dockerfile = Path(scratch, "Dockerfile")
             dockerfile.write_text(keyed_dockerfile(job.context), encoding="utf-8")
@@ -119,12 +119,13 @@ def _stream(
             errors="replace",
             start_new_session=True,
         ) as process,
+        watched(process),
     ):
         expired = threading.Event()
 
         def stop() -> None:
             expired.set()
-            stop_build(process)
+            end(process.pid)
 
         timer = threading.Timer(BUILD_TIMEOUT, stop)
         timer.daemon = True
@@ -136,9 +137,6 @@ def _stream(
                     tail.append(line.rstrip()[:400])
                     progress.detail(tail[-1])
             process.wait()
-        except BaseException:
-            stop()
-            raise
         finally:
             timer.cancel()
     return None if expired.is_set() else process.returncode, "\n".join(tail)

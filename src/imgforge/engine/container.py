@@ -5,24 +5,27 @@ import tarfile
 import tempfile
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 import docker.errors
-from docker.types import DeviceRequest
+from docker.types import DeviceRequest, LogConfig
 
+from imgforge.engine.bounds import Bounds
 from imgforge.engine.client import Engine, engine_errors
+from imgforge.engine.orphans import clear_orphans, owned
 from imgforge.engine.streams import reader
 from imgforge.model.errors import ServiceError
+from imgforge.model.inventory import LIMIT_REACHED
 
 # An anonymous volume: unlike a bind mount it reaches a remote engine, and unlike the root file
 # system it stays writable in a read-only container.
 EXCHANGE = "/.imgforge"
 RESULTS = f"{EXCHANGE}/out"
-OWNER_LABEL = "dev.imgforge.container"
 OUTPUT_LIMIT = 1 << 20
 RESULT_LIMIT = 256 << 20
+MOST_RESULTS = 10_000
 _NO_GPUS = ("device driver", "nvidia-container", "CDI", "GPU vendor")
 
 
@@ -58,18 +61,31 @@ class Outcome:
 
 def run(engine: Engine, job: Job) -> Outcome:
     """A command that cannot start, such as one that the image lacks, gives exit code 127."""
+    clear_orphans(engine)
     with engine_errors(f"run a container of {job.image}"):
-        container = _create(engine, job)
         try:
-            _put(engine, container, job.files)
-            return _start(engine, container, job)
-        finally:
-            with suppress(docker.errors.NotFound):
-                engine.api.remove_container(container, v=True, force=True)
+            return _run(engine, job, Bounds.of(engine))
+        except docker.errors.APIError as error:
+            # Docker drops a limit that it has no controller for. Nested and rootless engines fail.
+            if "cgroup" not in str(error.explanation).lower():
+                raise
+        return _run(engine, job, Bounds())
 
 
-def _create(engine: Engine, job: Job) -> str:
+def _run(engine: Engine, job: Job, bounds: Bounds) -> Outcome:
+    container = _create(engine, job, bounds)
+    try:
+        _put(engine, container, job.files)
+        return _start(engine, container, job, bounds)
+    finally:
+        with suppress(docker.errors.NotFound):
+            engine.api.remove_container(container, v=True, force=True)
+
+
+def _create(engine: Engine, job: Job, bounds: Bounds) -> str:
     host_config = engine.api.create_host_config(
+        **bounds.host_config(),
+        log_config=LogConfig(type="none"),  # or the engine would keep all the output on its disk
         network_mode="host" if job.network else "none",
         read_only=job.read_only,
         tmpfs=dict.fromkeys(job.tmpfs, "rw,exec,mode=1777"),
@@ -87,7 +103,7 @@ def _create(engine: Engine, job: Job) -> str:
         user=job.user,
         working_dir=job.workdir,
         volumes=[EXCHANGE],
-        labels={OWNER_LABEL: "1"},
+        labels=owned(job.timeout),
         host_config=host_config,
         use_config_proxy=job.network,
     )
@@ -129,12 +145,12 @@ def _readable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return member
 
 
-def _start(engine: Engine, container: str, job: Job) -> Outcome:
+def _start(engine: Engine, container: str, job: Job, bounds: Bounds) -> Outcome:
     expired = threading.Event()
 
     def expire() -> None:
         expired.set()
-        with suppress(docker.errors.APIError):  # it ended by itself at this moment
+        with suppress(ServiceError), engine_errors("end it"):  # it, or the engine, has just ended
             engine.api.kill(container)
 
     stream = engine.api.attach(container, stream=True)
@@ -150,7 +166,7 @@ def _start(engine: Engine, container: str, job: Job) -> Outcome:
                 cause=reason,
                 fix="install NVIDIA's driver and container toolkit beside it, or leave out --gpus",
             ) from error
-        if "exec" not in reason and "chdir" not in reason:
+        if "cgroup" in reason or ("exec" not in reason and "chdir" not in reason):
             raise
         return Outcome(127, reason, {})
     timer = threading.Timer(job.timeout, expire)
@@ -161,7 +177,12 @@ def _start(engine: Engine, container: str, job: Job) -> Outcome:
         exit_code = engine.api.wait(container, timeout=int(job.timeout) + 60)["StatusCode"]
     finally:
         timer.cancel()
-    return Outcome(None if expired.is_set() else exit_code, output, _results(engine, container))
+    results, whole = _results(engine, container)
+    if not whole:
+        output += f"\n{LIMIT_REACHED}{RESULT_LIMIT >> 20} MiB or {MOST_RESULTS} files of results"
+    state = engine.api.inspect_container(container)["State"]
+    output += bounds.reached(bool(state.get("OOMKilled")), output[-1 << 14 :] if exit_code else "")
+    return Outcome(None if expired.is_set() else exit_code, output, results)
 
 
 def _tail(chunks: Iterable[bytes]) -> str:
@@ -172,13 +193,19 @@ def _tail(chunks: Iterable[bytes]) -> str:
     return kept.decode(errors="replace")
 
 
-def _results(engine: Engine, container: str) -> dict[str, bytes]:
-    results = {}
+def _results(engine: Engine, container: str) -> tuple[dict[str, bytes], bool]:
+    """And whether that is all. They stay in memory, so no name or link among them means a path."""
+    results: dict[str, bytes] = {}
     room = RESULT_LIMIT
-    chunks, _ = engine.api.get_archive(container, RESULTS)
-    with tarfile.open(fileobj=reader(chunks), mode="r|") as archive:
-        for member in archive:
-            if member.isfile() and member.size <= room and (file := archive.extractfile(member)):
+    try:
+        chunks, _ = engine.api.get_archive(container, RESULTS)
+    except docker.errors.NotFound:  # the command removed the folder
+        return results, True
+    with closing(chunks), tarfile.open(fileobj=reader(chunks), mode="r|") as archive:
+        for count, member in enumerate(archive):
+            room -= member.size
+            if room < 0 or count > MOST_RESULTS:
+                return results, False
+            if member.isfile() and (file := archive.extractfile(member)):
                 results[member.name.partition("/")[2]] = file.read()
-                room -= member.size
-    return results
+    return results, True

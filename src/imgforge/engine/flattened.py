@@ -8,7 +8,7 @@ from typing import Any
 import docker.errors
 
 from imgforge.engine.client import Engine, engine_errors
-from imgforge.engine.container import OWNER_LABEL
+from imgforge.engine.orphans import owned
 from imgforge.engine.streams import reader
 
 
@@ -17,7 +17,7 @@ def flattened(engine: Engine, image: str) -> Iterator[tarfile.TarFile]:
     """The files of a container that never starts, to be read once from start to end."""
     with engine_errors(f"export the files of {image}"):
         container = engine.api.create_container(
-            image, entrypoint=["/none"], labels={OWNER_LABEL: "1"}, use_config_proxy=False
+            image, entrypoint=["/none"], labels=owned(), use_config_proxy=False
         )["Id"]
         try:
             with tarfile.open(fileobj=reader(engine.api.export(container)), mode="r|") as archive:

@@ -3,6 +3,8 @@
 import os
 import signal
 import threading
+from collections.abc import Collection
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
@@ -10,19 +12,20 @@ import docker
 import docker.errors
 import requests
 
-from imgforge.engine.stopping import descendants, is_contained, kill
+from imgforge.cache.children import descendants, is_contained, kill
 
+_INTERVAL = 2
 _halted = threading.Event()
 _containers: dict[str, docker.APIClient] = {}
 _told: set[int] = set()
 
 
 class HaltableClient(docker.APIClient):
-    """After `halt` it only removes things, so a container that was ended is never judged."""
+    """During `halt` it only removes things, so a container that was ended is never judged."""
 
     def request(self, method: Any, *arguments: Any, **options: Any) -> requests.Response:
-        if _halted.is_set() and method != "DELETE":
-            raise KeyboardInterrupt
+        if method != "DELETE":
+            raise_if_halted()
         return super().request(method, *arguments, **options)
 
     def create_container(self, *arguments: Any, **options: Any) -> Any:
@@ -35,15 +38,29 @@ class HaltableClient(docker.APIClient):
         super().remove_container(container, *arguments, **options)
 
 
-def halt() -> None:
-    """Ends this process's own containers and programs, for good. Call it until the threads end."""
-    _halted.set()
+def raise_if_halted() -> None:
+    if _halted.is_set():
+        raise KeyboardInterrupt
+
+
+def halt(running: Collection[Future[Any]]) -> None:
+    """Ends this process's own containers and programs, until that work has ended."""
+    if threading.current_thread() is not threading.main_thread():
+        return  # the main thread is doing it
+    while not all(future.done() for future in running):
+        _halted.set()
+        _end_all()
+        wait(running, _INTERVAL)
+    _halted.clear()
+
+
+def _end_all() -> None:
     # Containers first: one of the programs may be the ssh that reaches the engine.
     for container, api in _containers.copy().items():
         with suppress(docker.errors.DockerException, requests.RequestException):
             api.remove_container(container, v=True, force=True)
     programs = list(descendants(os.getpid()))
-    # As in `stop_build`, Podman's steps go first, so that it cleans up after them.
+    # As in `children.end`, Podman's steps go first, so that it cleans up after them.
     if steps := [pid for pid in programs if is_contained(pid) and pid not in _told]:
         _told.update(steps)
         kill(steps)

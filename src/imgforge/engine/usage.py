@@ -4,13 +4,13 @@ import os
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from pathlib import Path
 
 import docker.errors
 
 from imgforge.engine.client import Engine, ImageInfo, engine_errors
-from imgforge.engine.container import OWNER_LABEL
+from imgforge.engine.clock import seconds
+from imgforge.engine.orphans import OWNER_LABEL
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def stopped_containers(engine: Engine) -> list[Stopped]:
                 ended = engine.api.inspect_container(row["Id"])["State"]["FinishedAt"]
             except docker.errors.NotFound:
                 continue
-            since = max(row["Created"], _seconds(ended))
+            since = max(row["Created"], seconds(ended))
             found.append(Stopped(row["Id"], row.get("SizeRw") or 0, since))
     return found
 
@@ -79,9 +79,3 @@ def remove_container(engine: Engine, container: str) -> None:
             engine.api.remove_container(container, v=True)
         except docker.errors.NotFound:
             return
-
-
-def _seconds(stamp: str) -> float:
-    """Docker writes UTC and Podman local time, both with more digits than Python reads."""
-    moment = datetime.fromisoformat(stamp[:19] + ("" if stamp.endswith("Z") else stamp[-6:]))
-    return (moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)).timestamp()

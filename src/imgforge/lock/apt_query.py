@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from imgforge.cache.network import netrc_login, redact
+from imgforge.cache.temporary import temporary_folder
 from imgforge.cache.tools import TIMEOUT, run_tool
 from imgforge.engine.container import EXCHANGE, Job, run
 from imgforge.lock.base import base_image
@@ -28,8 +28,8 @@ class Answer:
 
     def archives(self) -> list[tuple[str, str]]:
         """Each archive's name and its address, which ends in a slash."""
-        pairs = (line.split(" ", 1) for line in self.files["archives"].splitlines())
-        return [(name, uri.rstrip("/") + "/") for name, uri in pairs]
+        pairs = (line.partition(" ") for line in self.files["archives"].splitlines())
+        return [(name, uri.rstrip("/") + "/") for name, _, uri in pairs if uri]
 
 
 def ask_apt(
@@ -84,7 +84,7 @@ def _on_host(
     base: LockedBase, platform: str, files: Mapping[str, bytes | Path], session: Session
 ) -> Answer:
     """mmdebstrap sets up apt for an empty system. In this mode it needs no privilege."""
-    with tempfile.TemporaryDirectory(prefix="imgforge-") as name:
+    with temporary_folder() as name:
         folder = Path(name)
         (folder / "out").mkdir()
         for file, content in files.items():

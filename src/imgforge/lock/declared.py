@@ -1,7 +1,6 @@
 """What a source archive declares about itself, read without running any of it."""
 
 import tarfile
-import tempfile
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 import tomli
 from packaging.requirements import Requirement
 
+from imgforge.cache.temporary import temporary_folder
 from imgforge.model.errors import InputError
 
 _WANTED = ("pyproject.toml", "PKG-INFO", "requires.txt")
@@ -54,7 +54,7 @@ def read_declared(archive: Path, shown: str) -> Declared:
 
 
 def parse_metadata(text: bytes, requires_txt: bytes = b"") -> Metadata:
-    with tempfile.TemporaryDirectory(prefix="imgforge-") as folder:
+    with temporary_folder() as folder:
         Path(folder, "PKG-INFO").write_bytes(text)
         Path(folder, "requires.txt").write_bytes(requires_txt)
         found = metadata.PathDistribution(Path(folder))

@@ -2,10 +2,10 @@
 
 import os
 import re
-import tempfile
 from pathlib import Path
 
 from imgforge.cache.store import Blob, Store
+from imgforge.cache.temporary import temporary_folder
 from imgforge.cache.tools import run_tool
 from imgforge.lock.archives import store_folder
 from imgforge.model.errors import InputError, ServiceError
@@ -16,7 +16,7 @@ _SETTINGS = ("core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.h
 
 def store_checkout(url: str, ref: str, store: Store) -> tuple[Blob, dict[str, str]]:
     """The archive, and the commits of "." and each submodule."""
-    with tempfile.TemporaryDirectory(prefix="imgforge-") as name:
+    with temporary_folder() as name:
         folder = Path(name)
         _git(folder, "init", "--quiet")
         _git(folder, "remote", "add", "origin", url)

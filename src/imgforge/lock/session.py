@@ -6,6 +6,7 @@ from typing import Any
 
 from imgforge.cache.store import Store
 from imgforge.engine.client import Engine
+from imgforge.engine.orphans import clear_orphans
 from imgforge.lock.host import Host
 from imgforge.model.progress import SILENT, Progress
 from imgforge.model.reference import Reference
@@ -25,4 +26,6 @@ class Session:
 
     @cached_property
     def engine(self) -> Engine:
-        return Engine.connect()
+        engine = Engine.connect()
+        clear_orphans(engine)
+        return engine

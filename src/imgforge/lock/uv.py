@@ -1,9 +1,9 @@
 """Runs uv's resolver for another machine's Python, shielded from the host's own constraints."""
 
+import json
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -16,10 +16,11 @@ from packaging.utils import parse_wheel_filename
 from uv import find_uv_bin
 
 from imgforge.cache.network import signed_in
+from imgforge.cache.temporary import temporary_folder
 from imgforge.cache.tools import run_tool
 from imgforge.lock.host import Host
 from imgforge.lock.indexes import DEFAULT_INDEX, index_of, routing
-from imgforge.model.errors import ServiceError
+from imgforge.model.errors import InputError, ServiceError
 from imgforge.model.spec import Index
 
 # The host's say is limited to how an index is reached.
@@ -93,7 +94,7 @@ class Question:
 
 
 def solve(question: Question, target: Target, host: Host) -> dict[str, Resolved]:
-    with tempfile.TemporaryDirectory(prefix="imgforge-") as name:
+    with temporary_folder() as name:
         folder = Path(name)
         with routing(question.indexes, host) as router:
             command = _command(question, target, folder, router.url)
@@ -115,10 +116,10 @@ def _command(
     question: Question, target: Target, folder: Path, first_index: str | None
 ) -> list[str]:
     for name in ("requirements", "constraints", "overrides"):
-        (folder / f"{name}.txt").write_text("\n".join(getattr(question, name)), encoding="utf-8")
+        (folder / f"{name}.txt").write_text(_listed(getattr(question, name)), encoding="utf-8")
     # uv keeps the versions that it finds in its output file, where they still fit.
     seed = 'lock-version = "1.0"\ncreated-by = "imgforge"\n' + "".join(
-        f'[[packages]]\nname = "{name}"\nversion = "{version}"\n'
+        f"[[packages]]\nname = {json.dumps(name)}\nversion = {json.dumps(version)}\n"
         for name, version in question.preferences.items()
     )
     if question.preferences:
@@ -146,6 +147,17 @@ def _command(
     if question.lowest:
         command.append("--resolution=lowest-direct")
     return command
+
+
+def _listed(requirements: Sequence[str]) -> str:
+    """Some come from a base image or a package, and uv would take options from these files too."""
+    for line in requirements:
+        if re.search(r"^\s*-|[\r\n]", line.rstrip()):
+            raise InputError(
+                f"{line[:200]!r} is not a requirement",
+                fix="repair the package or the base image that states it",
+            )
+    return "\n".join(requirements)
 
 
 def _environment(host: Host, *, routed: bool) -> dict[str, str]:

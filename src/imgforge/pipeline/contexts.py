@@ -15,6 +15,7 @@ from imgforge.cache.store import Store
 from imgforge.model.hashing import hash_value
 from imgforge.model.lock import Lock
 from imgforge.model.progress import Progress
+from imgforge.pipeline.turns import turn
 from imgforge.render.kept import Kept, stamp
 from imgforge.render.packages import wheel_layers
 
@@ -32,13 +33,8 @@ def context_folder(
     folder = store.root / "contexts" / hash_value(key)[:16]
     with store.writing():
         folder.parent.mkdir(parents=True, exist_ok=True)
-    turn = FileLock(folder.with_suffix(".lock"))
-    try:
-        turn.acquire(blocking=False)
-    except Timeout:
-        progress.say(f"{tag}: waiting for another build, whose layers it shares")
-        turn.acquire()
-    try:
+    waiting = f"{tag}: waiting for another build, whose layers it shares"
+    with turn(folder.with_suffix(".lock"), waiting, progress):
         kept = Kept(folder)
         if not large:
             kept.clear(set())  # a killed run's
@@ -48,8 +44,6 @@ def context_folder(
             with suppress(OSError):  # the next build clears it
                 kept.close()
                 _drop_oldest(folder.parent)
-    finally:
-        turn.release()
 
 
 def _drop_oldest(contexts: Path) -> None:

@@ -1,10 +1,10 @@
 """Build contexts that `docker build` builds with no imgforge."""
 
-import secrets
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from imgforge.cache.temporary import temporary_beside
 from imgforge.lock.session import Session
 from imgforge.model.errors import InputError
 from imgforge.model.lock import Lock
@@ -30,7 +30,7 @@ def write_contexts(
     places = {spec.tag: spec.tag if len(specs) > 1 else "." for spec in specs}
     plans = {spec.tag: recipe(spec, locks[spec.tag]) for spec in specs}
     target = folder.resolve()
-    temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    temporary = temporary_beside(target)
     try:
         for spec in specs:
             place = temporary / places[spec.tag]

@@ -65,6 +65,8 @@ class Project:
     def write_report(self, report: Report) -> None:
         from imgforge.report import json_format  # slow to import
 
+        if not report.passed:  # even if it cannot be written, no earlier pass may stand
+            self._report(report.tag).unlink(missing_ok=True)
         write_atomically(self._report(report.tag), json.dumps(json_format.dump(report), indent=2))
 
     def _report(self, tag: str) -> Path:

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from imgforge.cache.store import Store
+from imgforge.cache.temporary import temporary_folder
 from imgforge.engine.builders import ask, build_command
 from imgforge.engine.client import CONNECT_TIMEOUT, Engine
 from imgforge.engine.usage import visible_root
@@ -75,7 +75,7 @@ def _buildkit(engine: Engine) -> Finding:
     if engine.is_podman:
         return Finding(BUILDKIT, "pass", f"{command[0]} builds for Podman, without BuildKit")
     client = shlex.join(command[: command.index("build") + 1])
-    with tempfile.TemporaryDirectory(prefix="imgforge-") as scratch:
+    with temporary_folder() as scratch:
         context, output = Path(scratch, "context"), Path(scratch, "output")
         context.mkdir()
         (context / "Dockerfile").write_text("FROM scratch\nCOPY Dockerfile /built\n")

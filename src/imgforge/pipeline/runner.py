@@ -27,6 +27,7 @@ from imgforge.pipeline.project import (
     local_name,
     write_if_changed,
 )
+from imgforge.pipeline.turns import image_turn
 from imgforge.pipeline.verify import use_gpus, verify_image
 from imgforge.publish.gate import admit
 from imgforge.render.recipe import Recipe, recipe
@@ -83,6 +84,12 @@ class Runner:
 
     def build(self, spec: ImageSpec, policy: Policy, companion: Companion | None = None) -> Report:
         """The caller takes a child's parents through this first."""
+        with image_turn(self.project, spec, self.session.progress):
+            return self._build_and_verify(spec, policy, companion)
+
+    def _build_and_verify(
+        self, spec: ImageSpec, policy: Policy, companion: Companion | None
+    ) -> Report:
         folder = self.project.folder(spec)
         if self.has_private_parent(spec):
             lock, image = self._build_privately(spec, self.project.read_lock(folder))
@@ -107,10 +114,11 @@ class Runner:
         self, spec: ImageSpec, cluster: Cluster | None = None, only: Sequence[str] = ()
     ) -> Report:
         """A partial report, or one for another cluster, is not kept: it cannot open the gate."""
-        expected = self._expectation(spec, self._recipe_of_image(spec).lock)
-        if cluster and cluster != spec.cluster:
-            expected = replace(expected, cluster=cluster, env={**spec.env, **cluster.env})
-        return self._verify(spec, expected, only)
+        with image_turn(self.project, spec, self.session.progress):
+            expected = self._expectation(spec, self._recipe_of_image(spec).lock)
+            if cluster and cluster != spec.cluster:
+                expected = replace(expected, cluster=cluster, env={**spec.env, **cluster.env})
+            return self._verify(spec, expected, only)
 
     def has_private_parent(self, spec: ImageSpec) -> bool:
         """Its own lock is then this machine's too, and `build` makes it."""
@@ -131,7 +139,8 @@ class Runner:
     def _update(
         self, spec: ImageSpec, folder: Path, upgrade: Upgrade, start: Lock | None = None
     ) -> Locked:
-        with self.session.progress.stage("lock"):
+        progress = self.session.progress
+        with image_turn(self.project, spec, progress), progress.stage("lock"):
             result = self.locker.update(spec, folder, upgrade, start)
         if result.new or result.changes:
             self._use_listing = False
@@ -158,10 +167,11 @@ class Runner:
 
     def _build_parents(self, spec: ImageSpec) -> None:
         if parent := parent_of(self.project.matrix, spec):
-            lock = self.lock(parent).lock
-            if not built(parent, recipe(parent, lock), self.session):
-                self._build_parents(parent)
-                self._build(parent, lock, self.project.folder(parent))
+            with image_turn(self.project, parent, self.session.progress):
+                lock = self.lock(parent).lock
+                if not built(parent, recipe(parent, lock), self.session):
+                    self._build_parents(parent)
+                    self._build(parent, lock, self.project.folder(parent))
 
     def _build_privately(self, spec: ImageSpec, shared: Lock | None) -> tuple[Lock, str]:
         """The Python pins stay. The Debian packages move only when they have to."""

@@ -10,7 +10,6 @@ from imgforge.engine.halting import halt
 from imgforge.model.progress import Progress
 
 _Result = TypeVar("_Result")
-_HALT_INTERVAL = 2
 
 
 class SharedProgress(Progress):
@@ -91,8 +90,6 @@ def side_by_side(
                     results[tag] = future.result()
         except BaseException:
             progress.interrupted = True
-            while not all(future.done() for future in running):
-                halt()
-                wait(running, _HALT_INTERVAL)
+            halt(running)
             raise
     yield from (results[tag] for tag in unreported if tag in results)

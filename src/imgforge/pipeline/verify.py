@@ -10,6 +10,7 @@ from imgforge.checks.catalogue import HOST, select_checks
 from imgforge.checks.frame import Check
 from imgforge.engine.client import Engine
 from imgforge.engine.gpus import has_gpus
+from imgforge.engine.halting import halt
 from imgforge.engine.layers import Companion
 from imgforge.model.errors import InputError
 from imgforge.model.expectation import Expectation
@@ -73,6 +74,10 @@ def _measure(examined: Examined, chosen: Sequence[Check]) -> Inventory:
     modules = [f"imgforge.pipeline.measures.{name.removeprefix(HOST)}" for name in names]
     with ThreadPoolExecutor(max(1, len(names))) as pool:
         jobs = [pool.submit(importlib.import_module(name).measure, examined) for name in modules]
-        inventory = take_inventory(examined.engine, examined.image.id, examined.request)
-        measured = {name: job.result() for name, job in zip(names, jobs, strict=True)}
+        try:
+            inventory = take_inventory(examined.engine, examined.image.id, examined.request)
+            measured = {name: job.result() for name, job in zip(names, jobs, strict=True)}
+        except KeyboardInterrupt:
+            halt(jobs)
+            raise
     return replace(inventory, sections={**inventory.sections, **measured})

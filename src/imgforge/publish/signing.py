@@ -4,11 +4,11 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from imgforge.cache.network import redact
+from imgforge.cache.temporary import temporary_folder
 from imgforge.cache.tools import run_tool
 from imgforge.model.errors import ImageError, InputError, ServiceError
 from imgforge.model.progress import SILENT, Progress
@@ -47,7 +47,7 @@ def sign(
     Only `keyless` and `public_log` reach Sigstore's public services, whose log keeps the name.
     """
     name = _by_digest(subject)
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         public = Path(folder, "cosign.pub")
         if key == KEYLESS:
             check_signer(key)
@@ -149,7 +149,7 @@ def _cosign(
     env = dict(os.environ)
     if private:  # or some releases fetch Sigstore's trust root, which a key has no use for
         env["SIGSTORE_CT_LOG_PUBLIC_KEY_FILE"] = os.devnull
-    with tempfile.TemporaryDirectory() as authorities:
+    with temporary_folder() as authorities:
         usual = env.get("SSL_CERT_DIR") or "/etc/ssl/certs"
         env["SSL_CERT_DIR"] = os.pathsep.join([usual, authorities])
         return run_tool(

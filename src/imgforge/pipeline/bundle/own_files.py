@@ -1,11 +1,11 @@
 """Which of the project's files another machine needs."""
 
 import os
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from imgforge.cache.temporary import temporary_folder
 from imgforge.lock.archives import LEFT_BY_BUILDS
 from imgforge.matrix import load
 from imgforge.model.bundled import bundled
@@ -53,6 +53,7 @@ def own_files(project: Project, specs: Sequence[ImageSpec]) -> Mapping[str, Foun
 
 
 def _stated(spec: ImageSpec, root: Path) -> Iterator[tuple[str, Path]]:
+    yield from (("requirements", path) for path in spec.requirement_files)
     yield from (("files", file.source) for file in spec.files)
     yield from (("source_builds", build.path) for build in spec.source_builds if build.path)
     for key, download in (("rdma", spec.rdma.download), ("nccl_plugin", spec.nccl_plugin)):
@@ -81,7 +82,7 @@ def _walk(name: Path, source: Path, unwanted: Sequence[str] = ()) -> Iterator[tu
 
 def _rehearse(found: Mapping[str, Found]) -> None:
     """A file that is missing should be missed here, and not on the far side."""
-    with tempfile.TemporaryDirectory(prefix="imgforge-") as folder:
+    with temporary_folder() as folder:
         for name, item in found.items():
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)

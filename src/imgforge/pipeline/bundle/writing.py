@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import secrets
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 
 from imgforge.cache.store import CHUNK
+from imgforge.cache.temporary import temporary_beside
 from imgforge.engine.archive import export
 from imgforge.lock.base import base_image
 from imgforge.lock.session import Session
@@ -54,7 +54,7 @@ def write_bundle(
     artifacts = {a.sha256: a for lock in locks.values() for a in lock.artifacts()}
     own = {item.entry.sha256: item.source for item in files.values() if item.entry.sha256}
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    temporary = temporary_beside(path)
     try:
         with temporary.open("xb") as file:
             with zipfile.ZipFile(file, "w") as archive:

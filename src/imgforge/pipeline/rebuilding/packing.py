@@ -1,7 +1,6 @@
 """Writes all that a rebuild needs, but for the locked downloads, as one zip."""
 
 import io
-import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -9,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from imgforge.cache.store import Store
+from imgforge.cache.temporary import temporary_folder
 from imgforge.lock.archives import store_folder
 from imgforge.lock.files import file_url, stated_download
 from imgforge.lock.sources import stated
@@ -142,7 +142,7 @@ def _local_inputs(spec: ImageSpec, lock: Lock) -> Iterator[tuple[Artifact, Path]
 def _content(path: Path) -> bytes:
     if not path.is_dir():
         return path.read_bytes()
-    with tempfile.TemporaryDirectory(prefix="imgforge-") as folder:
+    with temporary_folder() as folder:
         store = Store(Path(folder))
         return store.path(store_folder(path, store, local=True).sha256).read_bytes()
 

@@ -1,0 +1,39 @@
+"""The containers that a killed run left. An engine may serve other machines' runs as well."""
+
+from contextlib import suppress
+from functools import cache
+
+import docker.errors
+
+from imgforge.cache.owner import has_ended, owner
+from imgforge.engine.client import Engine, engine_errors
+from imgforge.engine.clock import seconds
+from imgforge.model.errors import ServiceError
+
+OWNER_LABEL = "dev.imgforge.container"
+LIMIT_LABEL = "dev.imgforge.time-limit"
+OVERDUE = 3600  # seconds past its time limit
+
+
+def owned(limit: float | None = None) -> dict[str, str]:
+    """The labels for a container of this run."""
+    return {OWNER_LABEL: owner(), **({LIMIT_LABEL: str(int(limit))} if limit else {})}
+
+
+@cache
+def clear_orphans(engine: Engine) -> None:
+    """Removes those whose owner is seen to have ended.
+
+    One whose owner cannot be seen is only stopped, and only once that owner would have done so.
+    """
+    with suppress(ServiceError), engine_errors("clear its containers"):  # the work will say so
+        for row in engine.api.containers(all=True, filters={"label": OWNER_LABEL}):
+            ended = has_ended(row["Labels"][OWNER_LABEL])
+            limit = row["Labels"].get(LIMIT_LABEL, "")
+            with suppress(docker.errors.APIError):  # another run is at it
+                if ended:
+                    engine.api.remove_container(row["Id"], v=True, force=True)
+                elif ended is None and row["State"] == "running" and limit.isdecimal():
+                    age = seconds(engine.api.info()["SystemTime"]) - row["Created"]
+                    if age > int(limit) + OVERDUE:
+                        engine.api.kill(row["Id"])
