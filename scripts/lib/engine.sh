@@ -23,6 +23,7 @@ need_engine() {
     [[ ! -d /sys/kernel/security/apparmor ]] || packages+=(apparmor)
     install_packages "${packages[@]}"
   fi
+  have umount || install_packages mount # `make stop` undoes the engine's mounts
   alone "$STATE/engine.lock" start_engine "$absent"
   say "using the private engine: DOCKER_HOST=$DOCKER_HOST (\`make stop\` ends it)"
 }

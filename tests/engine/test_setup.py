@@ -94,6 +94,20 @@ def test_an_edit_to_the_project_makes_the_venv_stale(checkout):
     assert checkout.shell(ask).stdout == "refilling\n"
 
 
+def test_the_slow_tests_name_the_tools_that_they_lack_at_once(checkout, tmp_path):
+    (checkout.root / "tests").mkdir()
+    calls = [f"tool({name!r})" for name in ("absent", "cached", "sort")]
+    (checkout.root / "tests/test_it.py").write_text("\n".join(calls))
+    (checkout.root / ".test_cache/tools/some/bin").mkdir(parents=True)
+    (checkout.root / ".test_cache/tools/some/bin/cached").touch()
+    (tmp_path / "bin").mkdir()
+    for name in ("bash", "cksum", "cut", "dirname", "grep", "sort"):
+        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
+    result = checkout.run("env", f"PATH={tmp_path}/bin", "scripts/test")
+    assert result.returncode == 2
+    assert "the slow tests need absent\n" in result.stderr and "micromamba" in result.stderr
+
+
 def test_the_local_registry_starts_stops_and_is_deleted(checkout):
     def start():
         option = checkout.build_arguments("TAG=train", "REGISTRY=local")[3]
