@@ -8,18 +8,11 @@ import httpx
 
 from imgforge.model.errors import ServiceError
 from imgforge.model.reference import DIGEST, TAG, Reference
+from imgforge.registry.backoff import Backoff, UnreachableError, is_busy
+from imgforge.registry.call import Call, pull, push
 from imgforge.registry.credentials import Login
 from imgforge.registry.manifest import MEDIA_TYPES, OCI_INDEX, Descriptor, Manifest, digest_of
-from imgforge.registry.session import (
-    MAX_ANSWER,
-    Backoff,
-    Call,
-    Session,
-    UnreachableError,
-    is_busy,
-    pull,
-    push,
-)
+from imgforge.registry.session import MAX_ANSWER, Session
 from imgforge.registry.uploading import Uploader
 
 MAX_BLOB = 128 << 20

@@ -1,16 +1,10 @@
-"""HTTP to one registry: its address, authentication, redirects and retries."""
+"""HTTP to one registry: its address, its redirects, and who is shown which credential."""
 
-import base64
 import ipaddress
-import random
-import re
 import ssl
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
-from email.utils import mktime_tz, parsedate_tz
 from http.cookiejar import DefaultCookiePolicy
 
 import httpx
@@ -18,48 +12,13 @@ import httpx
 from imgforge.cache import network
 from imgforge.model.errors import InputError, ServiceError
 from imgforge.model.reference import DOCKER_HUB
-from imgforge.registry import certificates
+from imgforge.registry import certificates, challenges, refusals
+from imgforge.registry.backoff import UnreachableError, retrying
+from imgforge.registry.call import TIMEOUT, Call
 from imgforge.registry.credentials import Login, find_login
 
-TIMEOUT = 60
-RETRY_WAITS = (0.5, 1, 2, 4)
-LONGEST_WAIT = 120
 MAX_REDIRECTS = 10
 MAX_ANSWER = 16 << 20
-_PARAMETER = re.compile(r'(\w+)=(?:"([^"]*)"|([^\s,]+))')
-_TOKEN = re.compile(r"[!-~]+")
-
-
-class UnreachableError(ServiceError):
-    """The connection failed in a way that might not last."""
-
-
-@dataclass(frozen=True)
-class Call:
-    """A request. A `content` that is a function is called each time the body is sent."""
-
-    method: str
-    url: httpx.URL
-    scopes: tuple[str, ...] = ()
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    content: bytes | Callable[[], Iterable[bytes]] | None = field(default=None, repr=False)
-    timeout: float = TIMEOUT
-
-
-class Backoff:
-    """The waits between the attempts at one thing."""
-
-    def __init__(self) -> None:
-        self._waits = list(RETRY_WAITS)
-
-    def wait(self, response: httpx.Response | None = None) -> bool:
-        """False, at once, when it is time to give up."""
-        asked = _retry_after(response) if response else 0
-        if not self._waits or asked > LONGEST_WAIT:
-            return False
-        # Runners that were turned away together should not come back together.
-        time.sleep(max(asked, self._waits.pop(0) * random.uniform(1, 1.25)))
-        return True
 
 
 class Session:
@@ -97,12 +56,12 @@ class Session:
         """HTTPS, unless the registry is on loopback and does not speak it."""
         if not self._scheme_known:
             with self._lock:
-                self._retrying(self._find_scheme, True)
+                retrying(self._find_scheme, True)
         return self._url.join(f"/v2/{repository}/{path}")
 
     def request(self, call: Call, *, limit: int = MAX_ANSWER, retry: bool = True) -> httpx.Response:
         """The whole answer, which may hold at most `limit` bytes."""
-        return self._retrying(lambda: self._read(self.open(call), limit), retry)
+        return retrying(lambda: self._read(self.open(call), limit), retry)
 
     def open(self, call: Call) -> httpx.Response:
         """One attempt, whose body is the caller's to read and close. Answers a challenge."""
@@ -142,17 +101,7 @@ class Session:
         return url
 
     def refusal(self, doing: str, response: httpx.Response) -> ServiceError:
-        response = self._read(response, MAX_ANSWER)
-        cause = f"HTTP {response.status_code}{_explanation(response)}"
-        fix = ""
-        if response.status_code in (401, 403):
-            fix = f"run `docker login {self.host}` with an account that has access"
-        elif response.status_code == 413:
-            fix = "raise the limit on a request's size in the registry or the proxy before it"
-        elif response.status_code == 429:
-            wait = _retry_after(response)
-            fix = f"it limits requests: try again {f'in {wait:.0f} s' if wait else 'later'}"
-        return ServiceError(f"{self.host} refused to {doing}", cause=cause, fix=fix)
+        return refusals.refusal(self.host, doing, self._read(response, MAX_ANSWER))
 
     def _client(self, *, trusting: bool) -> httpx.Client:
         """CAs are slow to load, so plain HTTP has a client with none, which refuses any TLS."""
@@ -182,18 +131,6 @@ class Session:
                     self._url = httpx.URL(f"http://{self.host}")
             self._scheme_known = True
         return httpx.Response(200)
-
-    def _retrying(self, attempt: Callable[[], httpx.Response], retry: bool) -> httpx.Response:
-        backoff = Backoff()
-        while True:
-            try:
-                response = attempt()
-            except UnreachableError:
-                if not (retry and backoff.wait()):
-                    raise
-            else:
-                if not (retry and is_busy(response) and backoff.wait(response)):
-                    return response
 
     def _follow(self, call: Call, origin: httpx.URL, authorization: str | None) -> httpx.Response:
         """Follows redirects. Only `origin` is shown the authorization."""
@@ -260,10 +197,9 @@ class Session:
         for challenge in response.headers.get_list("WWW-Authenticate"):
             kind, _, rest = challenge.partition(" ")
             if kind.lower() == "bearer":
-                parameters = {k.lower(): a or b for k, a, b in _PARAMETER.findall(rest)}
-                return f"Bearer {self._token(parameters, scopes)}"
+                return f"Bearer {self._token(challenges.parameters(rest), scopes)}"
             if kind.lower() == "basic" and self.login:
-                return _basic(self.login)
+                return challenges.basic(self.login)
         return None
 
     def _token(self, challenge: Mapping[str, str], scopes: tuple[str, ...]) -> str:
@@ -276,48 +212,13 @@ class Session:
                 f"{self.host} names a token service that is not HTTPS",
                 cause=f"credentials would travel in the clear to {network.redact(str(realm))!r}",
             )
-        # A registry may know a repository by another name than the one in the path.
-        ours = {scope.rpartition(":")[0] for scope in scopes}
-        theirs = [s for s in challenge.get("scope", "").split() if s.rpartition(":")[0] not in ours]
-        wanted, service, login = [*scopes, *theirs], challenge.get("service", ""), self.login
-        basic = None
-        if login and login.identity_token:
-            form = httpx.QueryParams(
-                service=service,
-                scope=" ".join(wanted),
-                grant_type="refresh_token",
-                refresh_token=login.identity_token,
-                client_id="imgforge",
-            )
-            headers = {"Content-Type": "application/x-www-form-urlencoded"}
-            call = Call("POST", realm, headers=headers, content=str(form).encode())
-        else:
-            call = Call("GET", realm.copy_merge_params({"service": service, "scope": wanted}))
-            basic = _basic(login) if login else None
-        response = self._retrying(
-            lambda: self._read(self._follow(call, realm, basic), MAX_ANSWER), True
-        )
+        call, basic = challenges.token_request(realm, challenge, scopes, self.login)
+        response = retrying(lambda: self._read(self._follow(call, realm, basic), MAX_ANSWER), True)
         if not response.is_success:
             raise self.refusal(f"give a token for {' and '.join(scopes)}", response)
-        try:
-            body = response.json()
-            if _TOKEN.fullmatch(token := body.get("token") or body["access_token"]):
-                return str(token)
-        except (ValueError, KeyError, AttributeError, TypeError):
-            pass
+        if token := challenges.token_in(response):
+            return token
         raise ServiceError(f"the token service of {self.host} sent no token")
-
-
-def pull(repository: str) -> tuple[str, ...]:
-    return (f"repository:{repository}:pull",)
-
-
-def push(repository: str) -> tuple[str, ...]:
-    return (f"repository:{repository}:pull,push",)
-
-
-def is_busy(response: httpx.Response) -> bool:
-    return response.status_code in network.TRANSIENT_STATUSES
 
 
 def is_loopback(host: str) -> bool:
@@ -329,25 +230,3 @@ def is_loopback(host: str) -> bool:
 
 def _same(one: httpx.URL, other: httpx.URL) -> bool:
     return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
-
-
-def _basic(login: Login) -> str:
-    return f"Basic {base64.b64encode(f'{login.username}:{login.password}'.encode()).decode()}"
-
-
-def _retry_after(response: httpx.Response) -> float:
-    """The header holds either seconds or a date."""
-    text = response.headers.get("Retry-After", "")
-    try:
-        date = parsedate_tz(text)
-        return max(0.0, mktime_tz(date) - time.time() if date else int(text))
-    except (ValueError, OverflowError):
-        return 0
-
-
-def _explanation(response: httpx.Response) -> str:
-    try:
-        text = "; ".join(f"{e['code']}: {e.get('message', '')}" for e in response.json()["errors"])
-    except (ValueError, KeyError, TypeError):
-        return ""
-    return ", " + "".join(filter(str.isprintable, text))[:500]

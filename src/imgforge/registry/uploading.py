@@ -7,7 +7,9 @@ import httpx
 
 from imgforge.model.errors import ServiceError
 from imgforge.model.reference import Reference
-from imgforge.registry.session import Backoff, Call, Session, UnreachableError, is_busy, pull, push
+from imgforge.registry.backoff import Backoff, UnreachableError, is_busy
+from imgforge.registry.call import Call, pull, push
+from imgforge.registry.session import Session
 
 LARGEST_CHUNK = 32 << 20
 SMALLEST_CHUNK = 512 << 10

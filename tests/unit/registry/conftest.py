@@ -3,7 +3,7 @@ import secrets
 import pytest
 
 from imgforge.model.reference import Reference
-from imgforge.registry import fallback, session
+from imgforge.registry import backoff, fallback
 from imgforge.registry.client import Registry
 from tests.services import distribution
 from tests.services.loopback import make_certificate, serve  # noqa: F401
@@ -12,7 +12,7 @@ from tests.unit.registry.helpers import Front
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch, serve):  # noqa: F811
-    monkeypatch.setattr(session, "RETRY_WAITS", (0, 0))
+    monkeypatch.setattr(backoff, "RETRY_WAITS", (0, 0))
     monkeypatch.setattr(fallback, "LONGEST_SETTLE", 0)
 
 

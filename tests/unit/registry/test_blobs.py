@@ -12,7 +12,7 @@ import pytest
 
 from imgforge.model.errors import ServiceError
 from imgforge.model.reference import Reference
-from imgforge.registry import session
+from imgforge.registry import backoff
 from imgforge.registry.client import Registry
 from imgforge.registry.manifest import digest_of
 from tests.services import distribution
@@ -202,4 +202,4 @@ def test_a_registry_that_stays_busy_is_given_up(front):
     front.answer = lambda r: r.reply(503) if r.command == "PUT" else front.forward(r)
     with pytest.raises(ServiceError, match="HTTP 503"):
         send(front.registry, front.home, b"small")
-    assert len(front.seen("PUT")) == len(session.RETRY_WAITS) + 1
+    assert len(front.seen("PUT")) == len(backoff.RETRY_WAITS) + 1

@@ -12,7 +12,7 @@ import pytest
 
 from imgforge.model.errors import ServiceError
 from imgforge.model.reference import Reference
-from imgforge.registry import credentials, session
+from imgforge.registry import backoff, credentials, session
 from imgforge.registry.client import Registry
 from imgforge.registry.manifest import digest_of
 from tests.services.loopback import make_certificate
@@ -177,7 +177,7 @@ def test_a_redirect_may_not_leave_https_or_circle(serve, tmp_path, monkeypatch):
 )
 def test_retry_after_is_obeyed_within_reason(serve, monkeypatch, asked, waits):
     slept = []
-    monkeypatch.setattr(session, "time", SimpleNamespace(sleep=slept.append, time=lambda: 1000))
+    monkeypatch.setattr(backoff, "time", SimpleNamespace(sleep=slept.append, time=lambda: 1000))
     with pytest.raises(ServiceError, match="it limits requests"):
         read(serve(lambda request: request.reply(429, headers={"Retry-After": asked})))
     assert slept == waits

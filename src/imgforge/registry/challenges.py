@@ -1,0 +1,53 @@
+"""What answers a registry's challenge: a login as it is, or a token that is traded for it."""
+
+import base64
+import re
+from collections.abc import Mapping
+
+import httpx
+
+from imgforge.registry.call import Call
+from imgforge.registry.credentials import Login
+
+_PARAMETER = re.compile(r'(\w+)=(?:"([^"]*)"|([^\s,]+))')
+_TOKEN = re.compile(r"[!-~]+")
+
+
+def parameters(challenge: str) -> dict[str, str]:
+    return {key.lower(): quoted or bare for key, quoted, bare in _PARAMETER.findall(challenge)}
+
+
+def basic(login: Login) -> str:
+    return f"Basic {base64.b64encode(f'{login.username}:{login.password}'.encode()).decode()}"
+
+
+def token_request(
+    realm: httpx.URL, challenge: Mapping[str, str], scopes: tuple[str, ...], login: Login | None
+) -> tuple[Call, str | None]:
+    """The call to the token service, and its Authorization header."""
+    # A registry may know a repository by another name than the one in the path.
+    ours = {scope.rpartition(":")[0] for scope in scopes}
+    theirs = [s for s in challenge.get("scope", "").split() if s.rpartition(":")[0] not in ours]
+    wanted, service = [*scopes, *theirs], challenge.get("service", "")
+    if login and login.identity_token:
+        form = httpx.QueryParams(
+            service=service,
+            scope=" ".join(wanted),
+            grant_type="refresh_token",
+            refresh_token=login.identity_token,
+            client_id="imgforge",
+        )
+        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        return Call("POST", realm, headers=headers, content=str(form).encode()), None
+    call = Call("GET", realm.copy_merge_params({"service": service, "scope": wanted}))
+    return call, basic(login) if login else None
+
+
+def token_in(response: httpx.Response) -> str | None:
+    """None unless it is fit for a header."""
+    try:
+        body = response.json()
+        token = body.get("token") or body["access_token"]
+        return str(token) if _TOKEN.fullmatch(token) else None
+    except (ValueError, KeyError, AttributeError, TypeError):
+        return None
