@@ -46,7 +46,7 @@ def test_a_changed_pin_asks_the_index_in_one_round_of_two(relock, monkeypatch):
         offline.append(question.offline)
         return solve(question, *others)
 
-    monkeypatch.setattr("imgforge.lock.python.solve", watched)
+    monkeypatch.setattr("imgforge.lock.python_search.solve", watched)
     assert relock("app==2", "hub<3", first) == {**first, "app": "2"}
     assert offline == [False, True]
 
