@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from imgforge.node.cards import text_of
+from imgforge.node.demands import nccl_selects
 
 _GET_FLAGS, _GET_ADDRESS = 0x8913, 0x8915
 _RUNNING = 0x40
@@ -18,33 +19,22 @@ _LOCAL = ("docker", "virbr", "br-", "cni", "lo")  # as a rule, no other machine 
 
 
 def gather(request: Mapping[str, Any]) -> dict[str, Any]:
-    """`interfaces` is a value of NCCL_SOCKET_IFNAME, and `matches` says whether one fits it.
-
-    `port` was free a moment ago.
-    """
+    """`interfaces` is a value of NCCL_SOCKET_IFNAME. `port` was free a moment ago."""
     found, wanted = addresses(), request.get("interfaces") or ""
     name = choose(list(found), wanted, _routed())
     address = found.get(name, "127.0.0.1")
     with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as listener:
         listener.bind(("", 0))
         port = listener.getsockname()[1]
-    return {"address": address, "interface": name, "matches": fits(name, wanted), "port": port}
+    return {"address": address, "interface": name, "port": port}
 
 
 def choose(names: list[str], wanted: str, routed: list[str]) -> str:
     def rank(name: str) -> tuple[bool, ...]:
-        return not fits(name, wanted), name == "lo", name.startswith(_LOCAL), name not in routed
+        unfit = not nccl_selects(wanted, name)
+        return unfit, name == "lo", name.startswith(_LOCAL), name not in routed
 
     return min(names, key=rank, default="lo")
-
-
-def fits(name: str, wanted: str) -> bool:
-    """As NCCL reads it: prefixes, or whole names after `=`, and all others after `^`."""
-    excludes = wanted.startswith("^")
-    listed = wanted[excludes:]
-    words = [word.partition(":")[0] for word in listed.lstrip("=").split(",") if word]
-    named = name in words if listed.startswith("=") else name.startswith(tuple(words))
-    return not words or named != excludes
 
 
 def addresses() -> dict[str, str]:

@@ -22,7 +22,7 @@ from tests.services.distribution import serving
 from tests.services.slurm import slurm
 from tests.services.tools import tool
 from tests.unit.cluster import test_launch
-from tests.unit.cluster.test_remote import wait_until
+from tests.waiting import wait_until
 
 ODD = test_launch.ODD.replace("\r", "")  # which Apptainer cannot pass
 CLUSTERS = {"cpu": {"nic": "none", "env": {"SITE": "here"}}, "rdma": {"nic": "mlx5"}}

@@ -7,7 +7,7 @@ import pytest
 from tests.project import Project
 from tests.services.hosts import hosts
 from tests.standins.node import Node
-from tests.unit.cluster.test_remote import wait_until
+from tests.waiting import wait_until
 
 IMAGE, STALE = (f"sha256:{digit * 64}" for digit in "12")
 REF = "registry.example.com/ml/train:v1"

@@ -4,7 +4,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import time
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.project import ROOT
+from tests.waiting import wait_until
 
 SCRIPT = "run_nccl_test.sh"
 table = SimpleNamespace(**runpy.run_path(str(ROOT / "workloads/collectives/collectives/table.py")))
@@ -134,13 +134,6 @@ def test_a_bad_hostfile(workspace, hostfile, text, reason):
     hostfile.write_text(text)
     done = workspace.run(SCRIPT, 0, 8, 2, expect=2, cwd=hostfile.parent, RANKS=1, DRY_RUN=1)
     assert reason in done.stderr
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.mark.parametrize(

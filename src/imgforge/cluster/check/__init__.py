@@ -11,6 +11,7 @@ from imgforge.model.progress import Progress
 from imgforge.model.reference import Reference
 from imgforge.model.report import Finding, Report
 from imgforge.model.spec import Cluster
+from imgforge.node.verdict import counted
 
 
 def check(fleet: Fleet, cluster: Cluster | None, image: str | None, progress: Progress) -> Report:
@@ -24,7 +25,7 @@ def check(fleet: Fleet, cluster: Cluster | None, image: str | None, progress: Pr
             progress.detail(answer.summary)
         return answer
 
-    progress.say(f"checking {comparing.count(len(fleet.nodes))}, up to {fleet.parallel} at once")
+    progress.say(f"checking {counted(len(fleet.nodes), 'node')}, up to {fleet.parallel} at once")
     findings, traits = [], {}
     for node, answer in zip(fleet.nodes, fleet.map(ask, fleet.nodes), strict=True):
         if isinstance(answer, Finding):

@@ -16,10 +16,6 @@ _FIXES = {
 _OTHER_FIX = "make the nodes alike, or check each kind of node in a run of its own"
 
 
-def count(nodes: int) -> str:
-    return "1 node" if nodes == 1 else f"{nodes} nodes"
-
-
 def traits(by_node: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]:
     """All but the image, which has rules of its own."""
     further = {name for its in by_node.values() for name in its} - {"image", *_FIXES}

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from imgforge.cluster.check.comparing import count
 from imgforge.cluster.check.ranges import ranges
 from imgforge.model.report import Finding, Report
+from imgforge.node.verdict import counted
 
 MOST_KINDS = 8  # of one check's failures that are shown in full
 LABEL_WIDTH, LINE_WIDTH = 48, 96
@@ -66,7 +66,7 @@ def _names(group: Group) -> str:
 
 def _label(group: Group) -> str:
     names, nodes = _names(group), len({finding.subject for finding in group})
-    return names if nodes == 1 or len(names) <= LABEL_WIDTH else count(nodes)
+    return names if nodes == 1 or len(names) <= LABEL_WIDTH else counted(nodes, "node")
 
 
 def _roll(group: Group) -> tuple[str, ...]:
