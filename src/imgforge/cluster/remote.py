@@ -64,7 +64,7 @@ class Remote:
     def __init__(self, route: Route, node: str, job: Job, timeout: float) -> None:
         self.node, self._job, self._mark = node, job, secrets.token_hex(8)
         self._python, self._stdout, self._stderr = route.python, bytearray(), bytearray()
-        self._changed, self._stopping = threading.Condition(), threading.Event()
+        self._guard, self._stopping = threading.Lock(), threading.Event()
         self._deadline, self._late, self._over = time.monotonic() + timeout, False, False
         message = {**vars(job), "mark": self._mark, "timeout": timeout, "sources": _sources(job)}
         first = json.dumps([_TOO_OLD, _source("boot"), message], default=dict)
@@ -81,7 +81,7 @@ class Remote:
     @property
     def printed(self) -> bytes:
         """Its standard output so far."""
-        with self._changed:
+        with self._guard:
             return bytes(self._stdout)
 
     def wait(self) -> Done:
@@ -99,16 +99,6 @@ class Remote:
         elif not begun and self._lacks_python(stderr):
             problem = "no-python"
         return Done(self.node, None, stdout, stderr, problem)
-
-    def wait_for(self, text: str) -> bool:
-        """Whether the job printed this before it ended."""
-
-        def seen() -> bool:
-            return any(text.encode() in stream for stream in (self._stdout, self._stderr))
-
-        with self._changed:
-            self._changed.wait_for(lambda: self._over or seen())
-            return seen()
 
     def stop(self) -> None:
         """Returns at once; `wait` returns when the node has cleaned up."""
@@ -129,9 +119,7 @@ class Remote:
                     _end(process)
                     self._unleash()
         finally:
-            with self._changed:
-                self._over = True
-                self._changed.notify_all()
+            self._over = True
 
     def _exchange(self, selector: selectors.BaseSelector, unsent: memoryview) -> None:
         process = self._process
@@ -156,8 +144,9 @@ class Remote:
                 if unsent:
                     selector.unregister(process.stdin)
                 process.stdin.close()
+            ended = process.poll() is not None  # first, or its last words could slip in between
             ready = selector.select(0.1)
-            if not ready and process.poll() is not None:  # ssh's shared connection keeps a pipe
+            if ended and not ready:  # ssh's shared connection keeps a pipe
                 return
             for key, _ in ready:
                 if key.data is None:
@@ -172,11 +161,10 @@ class Remote:
 
     def _receive(self, source: int, stream: bytearray) -> bool:
         data = os.read(source, BLOCK)
-        with self._changed:
+        with self._guard:
             stream += data
             if len(stream) > MOST_OUTPUT:
                 stream[MOST_OUTPUT // 2 : -MOST_OUTPUT // 4] = b"\n[...]\n"
-            self._changed.notify_all()
         if self._leash and self._mark.encode() in self._stdout:
             self._unleash()  # from here on, ending srun would cut the node's clean-up short
         return bool(data)

@@ -1,9 +1,9 @@
 """Processes on a node: their results, their limits, and that none outlives us."""
 
+import selectors
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -12,6 +12,7 @@ from imgforge.cluster.fleet import Fleet
 from imgforge.cluster.reach import Route
 from imgforge.cluster.remote import Job
 from tests.services.hosts import hosts
+from tests.waiting import wait_until
 
 ESCAPING = "setsid sh -c 'trap \"\" TERM; sleep 600' & echo up; sleep 601"
 
@@ -28,13 +29,6 @@ def fleet(site):
         yield made
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def test_words_and_variables_arrive_as_text(fleet):
     odd = "$(id) 'a' \"b\" \\ ;\nü"
     script = 'hostname; printf %s "$1$X"; echo said >&2; exit 255'
@@ -42,13 +36,30 @@ def test_words_and_variables_arrive_as_text(fleet):
     assert (done.code, done.stdout, done.stderr) == (255, f"node001\n{odd}{odd}", "said\n")
 
 
+def test_an_answer_that_comes_while_we_are_kept_waiting_is_not_lost(monkeypatch):
+    """As on a busy machine: the job writes and ends just after a look that found nothing."""
+    spawn, select, spawned = remote._spawn, selectors.PollSelector.select, []
+
+    def late(selector, timeout):
+        ready = select(selector, timeout)
+        if not ready:
+            spawned[0].wait(60)
+        return ready
+
+    monkeypatch.setattr(remote, "_spawn", lambda line: spawned.append(spawn(line)) or spawned[0])
+    monkeypatch.setattr(selectors.PollSelector, "select", late)
+    with Fleet(Route("local"), ["a"]) as fleet:
+        done = fleet.run("a", Job(("sh", "-c", "sleep 0.3; echo answer")))
+    assert (done.code, done.stdout) == (0, "answer\n")
+
+
 def test_a_module_is_run_from_memory(fleet):
-    assert fleet.ask("node001", "cards", {}, dict[str, list]).keys() == {"ports"}
-    assert "no usable answer" in fleet.ask("node001", "cards", {}, dict[str, int]).summary
+    assert fleet.ask("node001", "address", {}, dict)["interface"] == "eth0"
+    assert "no usable answer" in fleet.ask("node001", "address", {}, dict[str, int]).summary
 
 
 def test_an_absent_host_is_a_finding(fleet, site):
-    finding = fleet.ask(site.switch.address, "cards", {}, dict)
+    finding = fleet.ask(site.switch.address, "address", {}, dict)
     assert (finding.status, finding.subject) == ("fail", site.switch.address)
     assert "cannot be reached" in finding.summary and "refused" in str(finding.evidence)
 
@@ -78,7 +89,7 @@ with Fleet(Route(ssh_config=Path({str(site.ssh_config)!r})), ["node001"], timeou
 
 def test_a_node_without_python_is_told_from_an_absent_one(site):
     with Fleet(Route(ssh_config=site.ssh_config, python="python9"), ["node001"]) as fleet:
-        finding = fleet.ask("node001", "cards", {}, dict)
+        finding = fleet.ask("node001", "address", {}, dict)
     assert "has no python9" in finding.summary and "--python" in finding.fix
 
 
@@ -97,7 +108,7 @@ def test_a_noisy_login_with_a_daemon_neither_garbles_nor_delays(tmp_path, monkey
 def test_an_sshd_that_freezes_in_mid_job_holds_nobody(fleet, site, monkeypatch):
     monkeypatch.setattr(remote, "STOP_WAIT", 0.1)
     started = fleet.start("node001", Job(("sh", "-c", "echo up; sleep 600")), timeout=600)
-    assert started.wait_for("up")
+    wait_until(lambda: b"up\n" in started.printed)
     with site[0].frozen():
         started.stop()
         assert started.wait().problem == "stopped"
