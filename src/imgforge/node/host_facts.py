@@ -30,6 +30,7 @@ class Docker:
     rootless: bool
     space: Space | None
     image: str
+    podman: bool = False  # behind the command `docker`
 
 
 @dataclass(frozen=True)
@@ -87,9 +88,14 @@ def _space(path: str) -> Space | None:
 def _docker(image: str | None) -> Docker:
     answer = ask("docker", "info", "--format", "{{.DockerRootDir}}\n{{.SecurityOptions}}")
     folder, _, options = answer.text.partition("\n")
+    if "can't evaluate field DockerRootDir" in answer.problem:
+        return Docker(answer, "", False, None, _held(image), podman=True)
     if answer.problem or not folder.startswith("/"):
         return Docker(answer, "", False, None, "")
+    return Docker(answer, folder, "rootless" in options, _space(folder), _held(image))
+
+
+def _held(image: str | None) -> str:
     held = ask("docker", "image", "inspect", "--format", "{{.Id}}", "--", image) if image else None
     digest = re.search(r"\b[0-9a-f]{64}\b", held.text) if held else None
-    found = f"sha256:{digest[0]}" if digest else ""
-    return Docker(answer, folder, "rootless" in options, _space(folder), found)
+    return f"sha256:{digest[0]}" if digest else ""

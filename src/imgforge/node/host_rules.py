@@ -99,6 +99,8 @@ def _docker(host: Host) -> Verdict:
         return Verdict(
             "skip", "inside a container" if host.container else "Docker is not installed"
         )
+    if docker.podman:
+        return Verdict("skip", "`docker` is Podman here")
     if not docker.data_root:
         evidence = [docker.answer.problem or "`docker info` names no data root"]
         if "permission denied" in evidence[0].lower():

@@ -222,6 +222,15 @@ def test_a_container_needs_no_docker_and_sees_no_host_process(made):
     assert found["docker"]["status"] == found["fabric-manager"]["status"] == "skip"
 
 
+def test_podman_behind_the_docker_command_is_no_dead_docker(made):
+    refusal = "Error: template: info:1:2: can't evaluate field DockerRootDir in type infoReport"
+    made().program(
+        "docker", f'[ "$1" != info ] && exec echo {IMAGE[7:]}; echo "{refusal}"; exit 125'
+    )
+    assert faults() == {} and findings()["docker"]["status"] == "skip"
+    assert doctor.gather({"image": "train:1"})["traits"]["image"] == IMAGE
+
+
 def test_a_container_without_the_devices(made):
     made(container=True).remove("dev/infiniband")
     assert "--device=/dev/infiniband" in only("verbs")
