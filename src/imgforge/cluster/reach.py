@@ -33,7 +33,9 @@ class Route:
             return ["ssh", "-T", *config, *self.options, *settings, "--", node, shlex.join(argv)]
         if self.via == "srun":
             one = ["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", f"--nodelist={node}"]
-            ours = ["--overlap", "--mpi=none", *step_options(node)]
+            # As in the batch scripts: a login's limit on locked memory is too low for RDMA.
+            ours = ["--overlap", "--mpi=none", "--propagate=NONE", "--cpu-bind=none"]
+            ours += step_options(node)
             return ["srun", *ours, *self.options, *one, *argv]
         if self.via == "kubectl":
             container = [f"--container={self.container}"] if self.container else []

@@ -15,7 +15,7 @@ from tests.project import Project
 from tests.services.slurm import slurm
 from tests.standins.pyxis import Pyxis
 from tests.unit.cluster.test_launch import ODD, PINNED
-from tests.unit.cluster.test_remote import wait_until
+from tests.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -66,7 +66,7 @@ def test_outside_an_allocation(fleet):
     job = Job(("sh", "-c", 'printf %s "$SLURMD_NODENAME$1"; exit 9', "sh", ODD))
     done = fleet.run("node2", job)
     assert (done.code, done.stdout) == (9, f"node2{ODD}")
-    assert "cannot be reached" in fleet.ask("node3", "cards", {}, dict).summary
+    assert "cannot be reached" in fleet.ask("node3", "address", {}, dict).summary
 
 
 @pytest.mark.parametrize("asked", ["--ntasks-per-node=4", "--gpus-per-node=2", "--gpus=4"])
@@ -78,6 +78,11 @@ def test_inside_an_allocation_the_steps_share_its_nodes(site, tmp_path, asked):
     job, *lines = done.stdout.splitlines()
     gpus = " 0,1" if "gpus" in asked else ""
     assert lines == [f"node1 {job}{gpus}", f"node2 {job}{gpus}"], done.stderr
+
+
+def test_a_step_is_not_held_to_the_logins_limit_on_locked_memory(site):
+    tight = ["sh", "-c", 'ulimit -S -l 16; exec "$@"', "sh", sys.executable, "-c", CALLER]
+    assert site.run(*tight, site.node, "ulimit -S -l").stdout.strip() not in ("16", "")
 
 
 def test_a_queued_request_is_withdrawn_on_timeout(site, fleet):
