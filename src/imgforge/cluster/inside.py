@@ -2,12 +2,14 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from imgforge.cluster.flags import docker_flags
 from imgforge.cluster.remote import Job
 from imgforge.model.spec import Cluster
+
+DOCKER_FAILED = 125  # the client's exit code where no container started
 
 Runtime = Literal["docker", "none"]  # none: the node is a pod or a pyxis step of the image already
 
@@ -20,11 +22,14 @@ class Inside:
     privileged: bool | None = None
 
     def job(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Job:
-        """No image is pulled, since that would change the node."""
+        """Nothing changes on the node: no image is pulled, and `-v` would make a missing folder."""
         if self.runtime == "none":
             return Job(tuple(argv), env or {})
         name = f"imgforge-{secrets.token_hex(6)}"
         line = ["docker", "run", "--rm", "--pull=never", f"--name={name}"]
-        line += docker_flags(self.cluster, self.privileged)
+        launch = self.cluster.launch
+        line += [f"--mount=type=bind,src={src},dst={dst}" for dst, src in launch.mounts.items()]
+        unmounted = replace(self.cluster, launch=replace(launch, mounts={}))
+        line += docker_flags(unmounted, self.privileged)
         line += [f"--env={key}={value}" for key, value in (env or {}).items()]
         return Job((*line, self.image, *argv), after=("docker", "rm", "--force", name))
