@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any
 
 _PCI = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
@@ -32,10 +32,6 @@ class Port:
     numa: int  # -1 where the card has none
     cpus: str  # those near the card, such as 0-47,96-143
     pci: list[str]  # the addresses from the root port down to the card
-
-
-def gather(request: Mapping[str, Any]) -> dict[str, Any]:
-    return {"ports": [asdict(port) for port in ports()]}
 
 
 def sysfs() -> Path:

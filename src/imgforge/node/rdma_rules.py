@@ -10,7 +10,7 @@ from imgforge.node.host_facts import Host
 from imgforge.node.network_facts import Network
 from imgforge.node.verdict import Verdict, counted
 
-_LAYERS = {"roce": "Ethernet", "infiniband": "InfiniBand"}
+LAYERS = {"roce": "Ethernet", "infiniband": "InfiniBand"}
 _CHECKS = ("node.link", "node.verbs", "node.bonds", "node.mtu", "node.gid")
 
 
@@ -20,7 +20,7 @@ def judge(wanted: Demands, network: Network, host: Host) -> dict[str, Verdict]:
     if not ports:
         return {**verdicts, **dict.fromkeys(_CHECKS, Verdict("skip", "no RDMA port is in use"))}
     found = (
-        _link(wanted, ports, _candidates(wanted, network), network),
+        _link(wanted, ports, candidates(wanted, network), network),
         _verbs(ports, network, host),
         _bonds(ports, network),
         _mtu(wanted, ports, network),
@@ -31,10 +31,10 @@ def judge(wanted: Demands, network: Network, host: Host) -> dict[str, Verdict]:
 
 def used(wanted: Demands, network: Network, host: Host) -> list[Port]:
     """Where nothing names the devices, those that cannot be meant are left out."""
-    ports = _candidates(wanted, network)
-    if _names_devices(wanted):
+    ports = candidates(wanted, network)
+    if names_devices(wanted):
         return ports
-    ports = [p for p in ports if p.link == _LAYERS.get(wanted.link or "")] or ports
+    ports = [p for p in ports if p.link == LAYERS.get(wanted.link or "")] or ports
     usable = [port for port in ports if network.devices[port.device].usable]
     if not wanted.wants_rdma:
         return [port for port in usable if _is_up(port, network)]
@@ -44,11 +44,11 @@ def used(wanted: Demands, network: Network, host: Host) -> list[Port]:
     return up if 0 < (wanted.ports or 0) <= len(up) else ports
 
 
-def _names_devices(wanted: Demands) -> bool:
+def names_devices(wanted: Demands) -> bool:
     return bool(wanted.devices) or wanted.env.get("NCCL_IB_HCA", "")[:1] not in ("", "^")
 
 
-def _candidates(wanted: Demands, network: Network) -> list[Port]:
+def candidates(wanted: Demands, network: Network) -> list[Port]:
     def fits(device: str) -> bool:
         if wanted.devices:
             return fnmatchcase(device, wanted.devices)
@@ -108,7 +108,7 @@ def _ports(wanted: Demands, ports: list[Port], network: Network) -> Verdict:
 
 
 def _link(wanted: Demands, ports: list[Port], visible: list[Port], network: Network) -> Verdict:
-    layer = _LAYERS.get(wanted.link or "")
+    layer = LAYERS.get(wanted.link or "")
     if not layer:
         return Verdict("skip", "the profile states no link type")
     wrong = [f"{_name(port)} is {port.link}" for port in ports if port.link != layer]

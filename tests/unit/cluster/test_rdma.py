@@ -11,7 +11,7 @@ from tests.project import Project
 from tests.services.hosts import hosts
 from tests.standins import perftest
 from tests.standins.node import Node
-from tests.unit.cluster.test_remote import wait_until
+from tests.waiting import wait_until
 
 CORE = max(os.sched_getaffinity(0))
 PROFILE = {"env": {"NCCL_SOCKET_IFNAME": "eth0"}, "floors": {"rdma_bandwidth": 360}}
@@ -65,6 +65,16 @@ def test_each_fault_is_named_and_every_sound_port_is_measured(site, project):
     ran = [(call["cores"], call["line"].split()[-1]) for call in perftest.calls(third)]
     assert ran == [([CORE], site[1].address)] * 2
     wait_until(lambda: not any(host.processes() for host in site.all))
+
+
+def test_each_side_is_given_its_own_name_for_the_card(site, project):
+    add(site)
+    renamed = add(site)
+    cards = renamed.root / "sys/class/infiniband"
+    (cards / "mlx5_bond_0").rename(cards / "rocep5s0")
+    found = results(project, *site.options, expect=0)
+    assert {subject for _, subject in found} == {"node002 rocep5s0 -> node001 mlx5_bond_0"}
+    assert [call["line"].split()[2] for call in perftest.calls(renamed)] == ["rocep5s0"] * 2
 
 
 def test_the_partner_of_a_node_with_no_perftest_gets_another(site, project):

@@ -8,10 +8,12 @@ import pytest
 from imgforge.cluster.rdma.perftest import Load, command
 from imgforge.cluster.rdma.plan import waves
 from imgforge.cluster.rdma.survey import Host, survey
+from imgforge.cluster.rdma.verdicts import subject
 from imgforge.matrix import builtin_clusters
 from imgforge.model.site import Nodes
 from imgforge.model.spec import Cluster
 from imgforge.node.cards import Gid, Port
+from imgforge.node.network_facts import Device
 
 ANY = Cluster("any")
 LOCAL, MAPPED = "fe80:0000:0000:0000:0000:0000:0000:0001", "0000:" * 5 + "ffff:0a00:0001"
@@ -32,8 +34,9 @@ def bond(n, **changes):
     return replace(port, **changes)
 
 
-def host(*ports, cpus=range(192)):
-    return Host(list(ports), ip_address("10.0.0.1"), list(cpus), [])
+def host(*ports, cpus=range(192), closed=()):
+    devices = {p.device: Device([p.device], "", p.device not in closed) for p in ports}
+    return Host(list(ports), devices, ip_address("10.0.0.1"), list(cpus), [])
 
 
 def plan(*hosts, cluster=ANY):
@@ -116,6 +119,56 @@ def test_a_spare_port_may_be_down(cluster):
     spared = [host(bond(0), bond(2, state="DOWN"))] * 2
     assert len(plan(*spared)[1]) == 2
     assert plan(*spared, cluster=cluster)[1] == []
+
+
+def subjects(planned):
+    rounds = [links for wave in planned for pair in wave for links in pair.rounds]
+    return sorted(subject(link) for links in rounds for link in links)
+
+
+def numbered(*slots, first=0):
+    return [bond(slot, device=f"mlx5_{n}") for n, slot in enumerate(slots, first)]
+
+
+def test_a_card_that_is_gone_renames_the_later_ones_and_they_keep_their_partners():
+    planned, problems = plan(host(*numbered(0, 2, 4)), host(*numbered(0, 4)))
+    assert problems == ["h1 mlx5_1 is missing, and other nodes have it"]
+    assert subjects(planned) == ["h1 -> h0 mlx5_0", "h1 mlx5_1 -> h0 mlx5_2"]
+
+
+def test_a_further_card_takes_no_other_cards_partner():
+    usual = host(*numbered(2))
+    planned, problems = plan(usual, host(*numbered(0, 2)), usual)
+    assert subjects(planned) == ["h1 mlx5_1 -> h0 mlx5_0", "h2 mlx5_0 -> h1 mlx5_1"]
+    assert all("mlx5_0 at 0000:03:00.0 is missing" in each for each in problems) and problems
+
+
+def test_pods_pair_the_devices_that_they_were_given_in_the_order_of_the_bus():
+    seen = numbered(0, 1, 2, 3, first=8)
+    one, other = (
+        host(*seen, closed=("mlx5_9", "mlx5_11")),
+        host(*seen, closed=("mlx5_8", "mlx5_10")),
+    )
+    planned, problems = plan(one, other)
+    assert not problems
+    assert subjects(planned) == ["h1 mlx5_11 -> h0 mlx5_10", "h1 mlx5_9 -> h0 mlx5_8"]
+
+
+def test_the_same_names_are_trusted_wherever_the_cards_sit():
+    planned, _ = plan(host(*numbered(0, 2)), host(*numbered(2, 0)))
+    assert subjects(planned) == ["h1 -> h0 mlx5_0", "h1 -> h0 mlx5_1"]
+
+
+def test_a_card_of_another_kind_is_left_alone_as_the_doctor_leaves_it():
+    both = [host(bond(0), bond(2, device="irdma0", state="DOWN"))] * 2
+    planned, problems = plan(*both, cluster=Cluster("roce", nic="mlx5"))
+    assert (subjects(planned), problems) == (["h1 -> h0 mlx5_bond_0"], [])
+
+
+def test_a_round_opens_no_more_logins_than_sshd_takes():
+    many = [bond(0, device=f"mlx5_{n}", pci=[f"0000:{n:02}:00.0"]) for n in range(12)]
+    [[pair]], _ = plan(*[host(*many)] * 2)
+    assert list(map(len, pair.rounds)) == [8, 4]
 
 
 def line(kind, cluster, *ports):

@@ -82,7 +82,6 @@ def command(
         Reference.parse(image)
         if fleet.route.via == "kubectl":
             raise InputError("a pod runs its own image", fix="leave out --image")
-        # The container needs the RDMA devices even where the profile names no kind of card.
-        inside = Inside(replace(cluster, nic=cluster.nic or "any"), "docker", image, privileged)
+        inside = Inside(cluster, "docker", image, privileged)
     findings = measure(fleet, inside, Load(duration, queue_pairs, iterations), Console())
     return reporting.finish(Report("rdma", "", name, tuple(findings)), as_json=as_json, junit=junit)

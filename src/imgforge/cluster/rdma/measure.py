@@ -3,13 +3,14 @@
 import itertools
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from imgforge.cluster.fleet import Fleet
 from imgforge.cluster.inside import Inside
 from imgforge.cluster.rdma import perftest, verdicts
 from imgforge.cluster.rdma.perftest import Kind, Load
 from imgforge.cluster.rdma.plan import Link, Pair, Pinned, waves
+from imgforge.cluster.rdma.rails import label
 from imgforge.cluster.rdma.survey import Ends, Host, survey
 from imgforge.cluster.remote import Job, Remote
 from imgforge.model.progress import Progress
@@ -23,7 +24,7 @@ def measure(fleet: Fleet, inside: Inside, load: Load, progress: Progress) -> lis
     answers = fleet.map(lambda node: fleet.ask(node, "endpoint", request, Host), fleet.nodes)
     hosts = {n: a for n, a in zip(fleet.nodes, answers, strict=True) if isinstance(a, Host)}
     ends, unfit = survey(hosts, inside.cluster)
-    run, planned = _Run(fleet, inside, load, hosts, progress), waves(ends)
+    run, planned = _Run(fleet, _for_perftest(inside), load, hosts, progress), waves(ends)
     results: list[Finding] = []
     while planned:
         dropped = len(run.dropped)
@@ -37,6 +38,13 @@ def measure(fleet: Fleet, inside: Inside, load: Load, progress: Progress) -> lis
     return [*results, *run.unmeasured(ends), *unfit, *dropouts, *unreached]
 
 
+def _for_perftest(inside: Inside) -> Inside:
+    """It needs no data, and the RDMA devices even where the profile names no kind of card."""
+    cluster = inside.cluster
+    launch = replace(cluster.launch, mounts={})
+    return replace(inside, cluster=replace(cluster, nic=cluster.nic or "any", launch=launch))
+
+
 @dataclass
 class _Run:
     fleet: Fleet
@@ -45,7 +53,7 @@ class _Run:
     hosts: Mapping[str, Host]
     progress: Progress
     dropped: dict[str, Finding] = field(default_factory=dict)  # nodes that are tried no more
-    measured: set[tuple[str, str]] = field(default_factory=set)  # node and port
+    measured: set[tuple[str, str]] = field(default_factory=set)  # node and rail
 
     def pair(self, pair: Pair) -> list[Finding]:
         findings = []
@@ -78,11 +86,11 @@ class _Run:
             Finding(
                 "rdma.bandwidth",
                 "skip",
-                f"{node} {name}: not measured, since it works on no other node",
-                subject=f"{node} {name}",
+                f"{node} {label(end.port)}: not measured, since it works on no other node",
+                subject=f"{node} {label(end.port)}",
             )
             for node, ports in ends.items()
-            for name in ports
+            for name, end in ports.items()
             if node not in self.dropped and (node, name) not in self.measured
         ]
 

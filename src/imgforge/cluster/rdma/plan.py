@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from imgforge.cluster.rdma.survey import End, Ends
 
 CORES = 2  # for each program
+MOST_LINKS = 8  # in a round: by default, sshd drops logins once ten are under way
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Pinned:
 
 @dataclass(frozen=True)
 class Link:
-    """One port on two hosts. The client writes to the server."""
+    """One rail on two hosts. The client writes to the server."""
 
     name: str
     server: Pinned
@@ -74,7 +75,7 @@ def _place(rounds: list[list[Link]], name: str, server: End, client: End) -> Non
     for links in rounds:
         one = _beside(server, [link.server for link in links])
         other = _beside(client, [link.client for link in links])
-        if one and other:
+        if one and other and len(links) < MOST_LINKS:
             links.append(Link(name, one, other))
             return
     rounds.append([Link(name, *(Pinned(end, end.cpus[:CORES]) for end in (server, client)))])

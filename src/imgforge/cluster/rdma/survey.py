@@ -1,17 +1,19 @@
 """Which of the nodes' ports can be measured, and what is wrong with the others."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv6Address
 
+from imgforge.cluster.rdma.rails import label, rails
+from imgforge.model.node_profile import for_node
 from imgforge.model.report import Finding
 from imgforge.model.spec import Cluster
 from imgforge.node.cards import Port, natural
-from imgforge.node.demands import nccl_selects
+from imgforge.node.demands import Demands
+from imgforge.node.network_facts import Device, Network
+from imgforge.node.rdma_rules import LAYERS, candidates, names_devices
 
-_LINKS = {"roce": "Ethernet", "infiniband": "InfiniBand"}
 _IPV4_GID = "0000:0000:0000:0000:0000:ffff:"
 
 
@@ -20,6 +22,7 @@ class Host:
     """The answer of imgforge.node.endpoint."""
 
     ports: list[Port]
+    devices: dict[str, Device]
     address: IPv4Address | IPv6Address
     cpus: list[int]  # those that we may run on
     taken: list[int]  # TCP ports
@@ -36,22 +39,14 @@ class End:
     near: bool  # False where none of the card's own may be used
 
 
-Ends = Mapping[str, Mapping[str, End]]  # by node, then by the port's label
-
-
-def label(port: Port) -> str:
-    return port.device if port.number == 1 else f"{port.device}:{port.number}"
+Ends = Mapping[str, Mapping[str, End]]  # by node, then by rail
 
 
 def survey(hosts: Mapping[str, Host], cluster: Cluster) -> tuple[Ends, list[Finding]]:
     """A port that any node has is expected of all."""
-    held = {
-        node: {label(port): port for port in host.ports if _is_wanted(port, cluster)}
-        for node, host in hosts.items()
-    }
-    expected = sorted(
-        _expected([p for ports in held.values() for p in ports.values()], cluster), key=natural
-    )
+    wanted = Demands.read(for_node(cluster))
+    held = rails({node: _used(host, wanted) for node, host in hosts.items()})
+    expected = sorted(_expected(held.values(), cluster), key=natural)
     ends: dict[str, dict[str, End]] = {node: {} for node in hosts}
     findings = []
     for node, ports in held.items():
@@ -59,7 +54,8 @@ def survey(hosts: Mapping[str, Host], cluster: Cluster) -> tuple[Ends, list[Find
             findings.append(_too_few(node, hosts[node], len(ports), cluster))
         for name in expected if ports else ():
             if problem := _problem(ports.get(name), cluster):
-                summary, subject = f"{node} {name} {problem[0]}", f"{node} {name}"
+                subject = f"{node} {label(ports[name]) if name in ports else name}"
+                summary = f"{subject} {problem[0]}"
                 findings.append(Finding("rdma.port", "fail", summary, (), problem[1], subject))
             else:
                 ends[node][name] = _end(node, hosts[node], ports[name], cluster)
@@ -74,26 +70,28 @@ def setting(cluster: Cluster, name: str) -> int | None:
     return int(text) if text.isdecimal() else None
 
 
-def _is_wanted(port: Port, cluster: Cluster) -> bool:
-    nodes = cluster.nodes
-    if not nccl_selects(cluster.env.get("NCCL_IB_HCA", ""), port.device, port.number):
-        return False
-    if nodes.devices:
-        return fnmatchcase(port.device, nodes.devices)
-    return not nodes.link or port.link == _LINKS[nodes.link]
+def _used(host: Host, wanted: Demands) -> list[Port]:
+    """As the doctor picks them. A pod's /sys also lists the devices that it was not given."""
+    ports = candidates(wanted, Network(host.ports, host.devices, {}))
+    if wanted.link and not wanted.devices:
+        ports = [port for port in ports if port.link == LAYERS[wanted.link]]
+    usable = [port for port in ports if host.devices[port.device].usable]
+    return ports if names_devices(wanted) else usable or ports
 
 
-def _expected(ports: Sequence[Port], cluster: Cluster) -> set[str]:
+def _expected(held: Collection[Mapping[str, Port]], cluster: Cluster) -> set[str]:
     """Ports that are down everywhere are spares, if the profile's count is met without them."""
-    working = {label(port) for port in ports if port.state == "ACTIVE"}
+    working = {rail for ports in held for rail, port in ports.items() if port.state == "ACTIVE"}
     if not cluster.nodes.devices and 0 < (cluster.nodes.ports or 0) <= len(working):
         return working
-    return {label(port) for port in ports}
+    return {rail for ports in held for rail in ports}
 
 
 def _too_few(node: str, host: Host, count: int, cluster: Cluster) -> Finding:
     nodes = cluster.nodes
-    kind = f" matching {nodes.devices}" if nodes.devices else f" on {nodes.link}" * bool(nodes.link)
+    kind = f" of the kind {cluster.nic}" if cluster.nic else ""
+    kind += f" on {nodes.link}" if nodes.link else ""
+    kind = f" matching {nodes.devices}" if nodes.devices else kind
     summary = f"{node} has {count or 'no'} RDMA port{'s' * (count != 1)}{kind}"
     summary += f", and the profile states {nodes.ports}" if nodes.ports else ""
     seen = ", ".join(f"{label(port)} ({port.link})" for port in host.ports) or "none"

@@ -3,13 +3,15 @@
 import shlex
 from collections.abc import Sequence
 
+from imgforge.cluster.inside import DOCKER_FAILED
 from imgforge.cluster.rdma.perftest import PROGRAMS, Kind, figure
 from imgforge.cluster.rdma.plan import Link
+from imgforge.cluster.rdma.rails import label
 from imgforge.cluster.remote import Done
 from imgforge.model.report import Finding, Status
 from imgforge.model.site import Floors
 
-_DOCKER_FAILED, _NOT_RUNNABLE, _NOT_FOUND = 125, 126, 127
+_NOT_RUNNABLE, _NOT_FOUND = 126, 127
 _SLOW: dict[Kind, str] = {
     "bandwidth": "check both ports of a bond, the PCIe width in `lspci -vv`, and the switch's PFC",
     "latency": "check the cores' power saving, and how many switches lie between the two",
@@ -18,15 +20,17 @@ _NO_TRAFFIC = "check that the two ports reach each other, with the same MTU and 
 
 
 def subject(link: Link) -> str:
-    return f"{link.client.end.node} -> {link.server.end.node} {link.name}"
+    client, server = link.client.end, link.server.end
+    own = "" if label(client.port) == label(server.port) else f" {label(client.port)}"
+    return f"{client.node}{own} -> {server.node} {label(server.port)}"
 
 
 def cannot_start(done: Done) -> Finding | None:
     """For a node on which every further attempt would end the same way."""
-    if done.code not in (_DOCKER_FAILED, _NOT_RUNNABLE, _NOT_FOUND):
+    if done.code not in (DOCKER_FAILED, _NOT_RUNNABLE, _NOT_FOUND):
         return None
     fix = "install perftest and taskset there, or name an image that has them with --image"
-    if done.code == _DOCKER_FAILED or "docker" in done.stderr:
+    if done.code == DOCKER_FAILED or "docker" in done.stderr:
         fix = "get `imgforge run` to work there: it needs Docker, and the image already pulled"
     summary = f"{done.node} cannot start perftest"
     return Finding("rdma.perftest", "fail", summary, _said(done), fix, done.node)
