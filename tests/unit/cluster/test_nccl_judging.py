@@ -66,6 +66,10 @@ def test_other_text_is_refused(text):
         saved({"out": text})
 
 
+def hpcx(layer):
+    return f"b:1:1 [0] NCCL INFO P2P plugin {layer}\n" + log("b", "NCCL RDMA Plugin v9")
+
+
 def provider(name):
     return f"b:1:1 [0] NCCL INFO NET/OFI Selected Provider is {name}\n" + log("b", "AWS Libfabric")
 
@@ -74,6 +78,9 @@ def provider(name):
     ("text", "statuses", "words"),
     [
         (log("b", "IBext_v8"), ["pass"], "IBext_v8"),
+        (hpcx("v9 IBext_v9"), ["pass"], "IBext_v9"),
+        (hpcx("IBext"), ["pass"], "IBext"),
+        (hpcx("v9 UCX"), ["fail"], "not known"),
         (provider("efa"), ["pass"], "(efa)"),
         (log("b", direct=False), ["pass", "warn"], "no GPUDirect"),
         (log("b", "Socket"), ["fail"], "sockets"),

@@ -11,6 +11,7 @@ from imgforge.probe.nccl_log import read_log
 _ID = "fabric.transport"
 _SOCKETS = re.compile(r"socket|tcp|udp|fastrak", re.IGNORECASE)
 _RDMA = re.compile(r"g?IB|IBext(_v\d+)?|.*Libfabric \((efa|verbs|cxi)\)")
+_HPCX = re.compile(r"NCCL RDMA Plugin v\d+")  # its name until it has picked verbs or UCX
 _NVLINK = "P2P/MNNVL"  # NVLink between hosts, which leaves the network idle
 _CURE = (
     "see that the container has /dev/infiniband, and look at NCCL_IB_DISABLE, NCCL_IB_HCA and "
@@ -70,5 +71,7 @@ def judge_transport(
 def _networks(log: Mapping[str, list[str]], transports: list[str]) -> set[str]:
     """libfabric runs over TCP as well as over RDMA, so its name comes with its provider's."""
     names = {each.removeprefix("NET/") for each in transports if each.startswith("NET/")}
+    if log["layers"] and (outer := set(filter(_HPCX.fullmatch, names))):
+        names = names - outer | set(log["layers"])
     under = f" ({', '.join(log['providers'])})" if log["providers"] else ""
     return {name + under if "Libfabric" in name else name for name in names}
