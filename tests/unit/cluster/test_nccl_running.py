@@ -8,6 +8,7 @@ import pytest
 from imgforge.cluster.fleet import Fleet
 from imgforge.cluster.nccl import program, session
 from imgforge.cluster.reach import Route
+from imgforge.model.errors import InputError
 from imgforge.model.progress import SILENT
 from imgforge.model.spec import Cluster
 from tests.standins.nccl_output import log, table
@@ -58,6 +59,28 @@ def test_a_rank_that_dies_ends_those_that_wait_for_it(run):
     _, failed = run(then="sys.exit('no GPU') if rank == 3 else time.sleep(600)")
     assert failed["fabric.run"].subject == "b"
     assert failed["fabric.run"].evidence == ("no GPU", "rank 3 ended with an error")
+
+
+def test_nccls_warning_is_shown_though_a_stack_trace_follows_it(run):
+    warning = "NCCL WARN NET/IB : Got completion with error 12"
+    dying = f"sys.exit('h:1:2 [0] net_ib.cc:9 {warning}' + '\\nframe' * 20)"
+    _, failed = run(then=f"{dying} if rank == 3 else time.sleep(600)")
+    assert failed["fabric.run"].evidence[0] == warning
+    assert "cluster rdma" in failed["fabric.run"].fix
+
+
+def test_the_profile_wins_over_a_stale_variable_as_it_does_in_a_launch(run, monkeypatch):
+    monkeypatch.setenv("NCCL_IB_TC", "0")
+    assert run()[1] == {}
+
+
+@pytest.mark.parametrize(
+    ("image", "runtime", "said"),
+    [("a.sqsh", None, "this way"), ("a.sif", "pyxis", "this way"), ("a.sqsh", "pyxis", "a file")],
+)
+def test_a_file_is_not_taken_for_a_name_in_a_registry(image, runtime, said):
+    with pytest.raises(InputError, match=said):
+        session.pinned(replace(REQUEST, image=image, runtime=runtime), Fleet(Route("srun"), ["a"]))
 
 
 def test_pyxis_gets_the_ranks_alone(run, tmp_path, monkeypatch):

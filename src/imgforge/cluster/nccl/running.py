@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from imgforge.cluster.fleet import Fleet
-from imgforge.cluster.inside import Inside
+from imgforge.cluster.inside import DOCKER_FAILED, Inside
 from imgforge.cluster.nccl import program
 from imgforge.cluster.nccl.judge import Observed
 from imgforge.cluster.nccl.starter import GPUS, MACHINE
 from imgforge.cluster.nccl.table import read_tables
 from imgforge.cluster.remote import Done, Job, Remote
 from imgforge.model.report import Finding
+from imgforge.probe.nccl_log import read_log
 
 FACTOR = 4  # from one size to the next
 SLURM_START = 900  # seconds for a step to leave the queue, and for pyxis to import the image
@@ -22,6 +23,7 @@ _LOGGING = {
     "NCCL_DEBUG_SUBSYS": "INIT,P2P,SHM,NET",
     "NCCL_DEBUG_FILE": "/dev/stderr",  # apart from the table
 }
+_LINKS = "`imgforge cluster check` and `imgforge cluster rdma` find a bad node or link"
 _BYSTANDER = re.compile(r"(closed|reset) by (remote )?peer|remote process exit|Broken pipe")
 
 
@@ -88,9 +90,11 @@ class Runner:
         return max(self.fleet.timeout, SLURM_START if self.fleet.route.via == "srun" else 0)
 
     def _job(self, env: Mapping[str, str], **plan: object) -> Job:
-        """The image's own variables win over the profile's, as they do in a build."""
+        """The profile's variables win over the image's, as under `run`. A pod keeps its own."""
         python = self.fleet.route.python if self.inside.runtime == "none" else "python3"
-        plan |= {"defaults": dict(self.inside.cluster.env), "env": {**env, **self.env, **_LOGGING}}
+        stated = dict(self.inside.cluster.env)
+        forced = {} if self.fleet.route.via == "kubectl" else stated
+        plan |= {"defaults": stated, "env": {**forced, **env, **self.env, **_LOGGING}}
         return self.inside.job(program.command(python, plan))
 
     def _watch(self, remotes: Sequence[Remote]) -> bool:
@@ -126,6 +130,12 @@ class Runner:
         own = [line for line in lines if "NCCL INFO" not in line and MACHINE not in line]
         said = tuple(line[:300] for line in own if line.strip() and line[0] != "#")[-6:]
         fix = "the image needs python3 with torch; `imgforge doctor` checks the node"
+        if self.inside.runtime == "docker" and done.code == DOCKER_FAILED:
+            fix = "get `imgforge run` to work there; each path of `launch.mounts` must exist"
+            summary = f"Docker did not start the image on {done.node}"
+            return Finding("fabric.run", "fail", summary, said, fix, done.node)
+        if warned := _warnings(done)[:3]:  # torch's stack trace comes after the cause
+            said, fix = (*warned, *(line for line in said if "NCCL WARN" not in line)), _LINKS
         return Finding("fabric.run", "fail", f"the ranks on {done.node} died", said, fix, done.node)
 
     def _hang(self, done: Sequence[Done], master: Address) -> Finding:
@@ -134,9 +144,14 @@ class Runner:
         if not late and "# Using devices" not in done[0].stdout:
             where = f"{master.address} port {master.port}, on {master.interface} of {done[0].node}"
             evidence.append(f"the ranks never met; they were to do so at {where}")
+        evidence += [f"{each.node}: {line}" for each in done for line in _warnings(each)[:2]][:8]
         summary = f"the ranks hang: none made progress for {self.fleet.timeout:g} s"
-        fix = "look at NCCL_SOCKET_IFNAME and firewalls, use --bisect, or raise --timeout"
+        fix = f"{_LINKS}; or look at firewalls, use --bisect, or raise --timeout"
         return Finding("fabric.run", "fail", summary, tuple(evidence), fix)
+
+
+def _warnings(done: Done) -> list[str]:
+    return [line[:300] for line in read_log(done.stdout.splitlines())["warnings"]]
 
 
 def first_size(least: int, most: int) -> int:

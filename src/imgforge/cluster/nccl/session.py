@@ -52,6 +52,9 @@ def pinned(request: Request, fleet: Fleet) -> subject.Subject:
             "with no container, nothing shows that the nodes run this image",
             fix="leave out --attach, or use --runtime docker or pyxis",
         )
+    if request.image.endswith(".sqsh"):
+        fix = "leave out --attach, or name the image in its registry"
+        raise InputError("no result can be attached to a file", fix=fix)
     found = subject.pin(Reference.parse(request.image), fleet)
     if in_pods:
         subject.demand_of_pods(fleet, found)
@@ -124,6 +127,9 @@ def _run(request: Request, runner: Runner, progress: Progress) -> FabricResult:
 def _runtime(request: Request, fleet: Fleet) -> str:
     via = fleet.route.via
     runtime = request.runtime or ("none" if via == "kubectl" else "docker")
+    if request.image.endswith(".sif") or (request.image.endswith(".sqsh") and runtime != "pyxis"):
+        fix = "name an image in a registry, or a .sqsh file with --via srun --runtime pyxis"
+        raise InputError(f"{request.image} cannot be started this way", fix=fix)
     if runtime == "pyxis" and via != "srun":
         raise InputError("pyxis is a plugin of Slurm's", fix="add --via srun")
     if runtime != "none" and via == "kubectl":

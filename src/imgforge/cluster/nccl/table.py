@@ -9,7 +9,7 @@ from imgforge.model.fabric import Point
 
 _NAME = re.compile(r"# (?:Collective test starting: (\w+?)(?:_perf)?|(\w+) through torch .*)$")
 _RANK = re.compile(r"#\s+Rank\s+\d+ .*?Pid\s+\d+ on\s+(\S+) device")
-_WRONG = re.compile(r"# Out of bounds values\s*: (\d+)")
+_WRONG = re.compile(r"# Out of bounds values\s*: (\d{1,20})")
 _LOGGED = re.compile(r"(?<![\w.-])([\w.-]+):\d+:\d+ \[\d+\] (\S+ )?NCCL (INFO|WARN) ")
 _MPI_TAG = re.compile(r"^(\[\d+,\d+\]<std(out|err)>:|\s*\d+: )")  # mpirun's and srun's labels
 
@@ -71,15 +71,17 @@ def _add(table: Table, columns: list[str], row: list[str]) -> bool:
     try:
         rate, time = min((float(row[at]), float(row[at - 2])) for at in halves)
         wrong = [float(row[at + 1]) for at in halves if row[at + 1] != "N/A"]
-    except (ValueError, IndexError):
+        size = int(row[0])
+        operation = table.operation or _guess(dict(zip(columns, row, strict=False)), table)
+    except (ValueError, LookupError, OverflowError):
         return False
     if not all(map(math.isfinite, (rate, time))):
         return False
-    table.points.append(Point(int(row[0]), time, rate))
+    table.points.append(Point(size, time, rate))
     table.checked |= bool(wrong)
     if "#wrong" in columns:  # the older `error` is a rounding error, and the footer judges it
         table.wrong += sum(int(count) for count in wrong if math.isfinite(count))
-    table.operation = table.operation or _guess(dict(zip(columns, row, strict=False)), table)
+    table.operation = operation
     return True
 
 
