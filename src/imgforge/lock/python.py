@@ -1,10 +1,10 @@
 """Locks Python packages on top of those that the base already has."""
 
-import tempfile
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
+from imgforge.cache.temporary import temporary_folder
 from imgforge.lock import cublas
 from imgforge.lock.hashes import check_hashes, listed_first
 from imgforge.lock.inheritance import Inheritance
@@ -26,7 +26,7 @@ def resolve_python(
 ) -> tuple[LockedPython, list[Source]]:
     """`keep` holds the versions to stay with where they still fit."""
     spec, facts, target = base.spec, base.facts, base.target
-    with tempfile.TemporaryDirectory(prefix="imgforge-") as folder:
+    with temporary_folder() as folder:
         search = Search(base, keep, find_source, session, Path(folder))
         resolved = search.run()
     added = search.added(resolved)
