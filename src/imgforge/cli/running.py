@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING
 
 from imgforge.cache.atomic import write_atomically
 from imgforge.cli.console import Console
-from imgforge.cli.options import selected
 from imgforge.lock.session import Session
-from imgforge.matrix import load, select
+from imgforge.matrix import load
 from imgforge.model.errors import InputError
 from imgforge.model.outcome import Outcome
 from imgforge.model.spec import ImageSpec, Matrix
-from imgforge.pipeline.project import Project
+from imgforge.pipeline import starting
 from imgforge.pipeline.runner import Runner
-from imgforge.pipeline.tenants import move_in
 from imgforge.publish import parse_repository
 from imgforge.report import junit as junit_format
 
@@ -27,14 +25,7 @@ if TYPE_CHECKING:
 def start(
     file: Path, patterns: Sequence[str], *, offline: bool = False, gpus: bool | None = None
 ) -> tuple[Runner, Sequence[ImageSpec]]:
-    """`native` is the engine's platform here, which for a remote engine may not be this host's."""
-    matrix, specs = selected(file, patterns)
-    session = Session(progress=Console(), offline=offline)
-    if any(spec.native and spec.platform != session.engine.platform for spec in specs):
-        matrix = load(file, session.engine.platform)
-        specs = select(matrix, patterns)
-    move_in(matrix, session.store)
-    return Runner(Project(matrix), session, gpus), specs
+    return starting.start(load(file), patterns, Session(progress=Console(), offline=offline), gpus)
 
 
 def destination(matrix: Matrix, option: str | None) -> str:

@@ -1,0 +1,69 @@
+"""The functions that `import imgforge` gives. docs/api.md describes them."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from imgforge import matrix as matrices
+from imgforge.engine.client import Engine
+from imgforge.lock.session import Session
+from imgforge.model.outcome import Outcome
+from imgforge.model.progress import SILENT, Progress
+from imgforge.model.report import Report
+from imgforge.model.spec import Cluster, ImageSpec, Matrix, Waiver
+from imgforge.pipeline import rendering, verify
+from imgforge.pipeline.batch import Batch
+from imgforge.pipeline.foreign import expect_foreign
+from imgforge.pipeline.project import Project
+from imgforge.pipeline.runner import Policy
+from imgforge.pipeline.starting import start
+
+
+def load(path: str | os.PathLike[str] = "matrix.yaml") -> Matrix:
+    """Expands and validates a matrix, and raises all of its errors together."""
+    return matrices.load(Path(path))
+
+
+def select(matrix: Matrix, *tags: str) -> tuple[ImageSpec, ...]:
+    """The images that match any of these globs. None means all."""
+    return matrices.select(matrix, tags)
+
+
+def dockerfile(matrix: Matrix, spec: ImageSpec) -> str:
+    """The text that `imgforge render` writes for an image."""
+    _, text, _ = rendering.dockerfile(Project(matrix), spec)
+    return text
+
+
+def build(
+    matrix: Matrix,
+    *tags: str,
+    locked: bool = False,
+    offline: bool = False,
+    keep_going: bool = False,
+    gpus: bool | None = None,
+    progress: Progress = SILENT,
+) -> tuple[Outcome, ...]:
+    """Locks, renders, fetches, builds and verifies. An error about one image is its outcome."""
+    runner, specs = start(matrix, tags, Session(progress=progress, offline=offline), gpus)
+    with closing(Batch(runner, specs, keep_going).build(Policy(locked), None)) as outcomes:
+        return tuple(outcomes)
+
+
+def verify_image(
+    image: str,
+    *,
+    cluster: Cluster | None = None,
+    only: Sequence[str] = (),
+    waivers: Sequence[Waiver] = (),
+    gpus: bool | None = None,
+    progress: Progress = SILENT,
+) -> Report:
+    """Checks any image, and pulls it if the engine lacks it. `only` holds globs over check ids."""
+    engine = Engine.connect()
+    expected = expect_foreign(engine, image, cluster, tuple(waivers), progress)
+    only = [only] if isinstance(only, str) else only
+    return verify.verify_image(
+        engine, image, expected, progress, only=only, gpus=verify.use_gpus(engine, gpus)
+    )

@@ -1,0 +1,55 @@
+"""What `import imgforge` gives without an engine."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+import imgforge
+from tests import api_examples
+from tests.project import ROOT, Project
+
+
+def test_the_example_gives_what_render_writes(tmp_path):
+    project = Project(tmp_path)
+    project.run("init")
+    said = api_examples.run(project, api_examples.READING).stdout
+    assert not (tmp_path / "images").exists()
+    project.run("render")
+    assert (tmp_path / "images/starter/Dockerfile").read_text() in said
+    assert "no tag matches 'stater'" in said
+
+
+def test_the_page_lists_exactly_what_is_given():
+    listed = re.findall(r"^\| `(\w+)", api_examples.PAGE, re.MULTILINE)
+    assert sorted(listed) == imgforge.__all__
+    assert [getattr(imgforge, name).__name__ for name in listed] == listed
+    assert not hasattr(imgforge, "bulid")
+
+
+def test_the_import_loads_nothing_else(tmp_path):
+    program = "import sys, imgforge; print(*(m for m in sys.modules if 'imgforge' in m))"
+    loaded = api_examples.run(Project(tmp_path), program).stdout.split()
+    assert [name for name in loaded if name.startswith("imgforge")] == ["imgforge"]
+
+
+def test_a_missing_matrix_is_an_input_error(tmp_path):
+    with pytest.raises(imgforge.InputError, match=r"absent\.yaml"):
+        imgforge.load(tmp_path / "absent.yaml")
+
+
+def test_a_missing_engine_is_a_service_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
+    with pytest.raises(imgforge.ServiceError, match="no container engine answers"):
+        imgforge.verify_image("localhost/absent:1")
+
+
+@pytest.mark.slow
+def test_mypy_knows_each_name_and_no_other(tmp_path):
+    names = "".join(f"imgforge.{name}\n" for name in [*imgforge.__all__, "bulid"])
+    (tmp_path / "user.py").write_text(api_examples.READING + api_examples.BUILDING + names)
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "user.py"]
+    said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600).stdout
+    [error] = [line for line in said.splitlines() if ": error:" in line]
+    assert "bulid" in error
