@@ -6,6 +6,7 @@ from rich.filesize import decimal
 from imgforge.cache.store import Store
 from imgforge.cli import options
 from imgforge.engine.client import Engine
+from imgforge.engine.orphans import clear_orphans
 from imgforge.matrix import load
 from imgforge.model.errors import ServiceError
 from imgforge.model.text import printable
@@ -29,6 +30,8 @@ def command(file: Path, dry_run: bool, as_json: bool) -> None:
         engine = None
     if engine and any(spec.native for spec in matrix.images):
         matrix = load(file, engine.platform)
+    if engine and not dry_run:
+        clear_orphans(engine)  # they would hold on to their images
     sweep = prune(Project(matrix), Store.default(), engine, dry_run=dry_run)
     if engine is None:
         sweep.notes.append("no container engine answers, so images and their state stay")
