@@ -10,10 +10,13 @@ from imgforge.matrix.axes import Cell, Overlay, matches
 from imgforge.matrix.edits import Edit, applied
 from imgforge.matrix.entries import Entry
 from imgforge.matrix.merging import Merger, Removals, Settings
-from imgforge.matrix.nodes import Text
+from imgforge.matrix.nodes import Map, Text
+from imgforge.matrix.origins import trace
 from imgforge.matrix.problems import Problems, suggest
+from imgforge.matrix.requirements import Pin
 from imgforge.matrix.workloads import Manifest, Workloads
 from imgforge.model.errors import InputError
+from imgforge.model.origin import Origins
 from imgforge.model.spec import Cluster, ImageSpec, Rdma, SourceBuild
 
 
@@ -21,28 +24,31 @@ class Assembler:
     def __init__(
         self, root: Path, clusters: Mapping[str, Cluster], native: str, problems: Problems
     ) -> None:
-        self._clusters, self._native = clusters, native
+        self._clusters, self._native, self._problems = clusters, native, problems
         self._merger = Merger(root, problems)
         self._workloads = Workloads(root, problems)
         self.removals = Removals()
 
     def spec(self, entry: Entry, cell: Cell, overlays: Sequence[Overlay]) -> ImageSpec | None:
         """None where a value's error has been reported already."""
-        settings = self._settings(entry, cell, overlays)
+        layers = self._layers(entry, cell, overlays)
+        settings = self._merger.merge(layers, cell)
         values, edits = settings.values, settings.edits
         places = {"": entry.place, **settings.places}
         names = applied((), edits.get("workloads", ()))
         wanted = {e.name: e.place for e in edits.get("workloads", ()) if e.name in names}
         found = self._workloads.gather((name, wanted[name]) for name in names)
         manifests = [manifest for manifest in found if manifest]
-        cluster = self._cluster(settings)
+        cluster = None
+        with self._problems.caught():
+            cluster = self._cluster(settings)
         if "base" not in values and "base" not in settings.failed:
             raise InputError(
                 f"image {entry.name!r} has no `base`",
                 fix="add one, or put a dot before the name if it is only for `extends`",
                 place=entry.place,
             )
-        if settings.failed or None in found:
+        if settings.failed or None in found or (values.get("cluster") and not cluster):
             return None
 
         cluster_env = cluster.env if cluster and "env" not in settings.cleared else {}
@@ -58,6 +64,13 @@ class Assembler:
             self.removals.note(changes, inherited.get(key, ()))
         for key, listed in (("pip", pip), ("apt", apt)):
             places |= {f"{key}:{edit.name}": edit.place for edit in listed}
+
+        hashed = _hashed(edits)
+        places |= {f"hashes:{name}": pin.place for name, pin in hashed.items()}
+
+        def origins() -> Origins:
+            alone = [(layer, self._merger.merge([layer], cell)) for layer in layers]
+            return trace(entry, overlays, alone, settings, manifests, cluster)
 
         def merged(key: str) -> dict[str, Any]:
             return applied((), edits.get(key, ()))
@@ -91,12 +104,16 @@ class Assembler:
             name=entry.name,
             axes=cell,
             places=places,
+            constraints=tuple(text for texts in merged("constraints").values() for text in texts),
+            hashes={name: tuple(sorted(pin.hashes)) for name, pin in hashed.items()},
+            requirement_files=tuple(sorted(settings.files)),
+            origins=origins,
         )
 
-    def _settings(self, entry: Entry, cell: Cell, overlays: Sequence[Overlay]) -> Settings:
+    def _layers(self, entry: Entry, cell: Cell, overlays: Sequence[Overlay]) -> list[Map]:
         layers = [*entry.bodies, *(o.body for o in overlays if matches(o.match, cell))]
         if not any("platform" in overlay.match for overlay in overlays):
-            return self._merger.merge(layers, cell)
+            return layers
         platform = self._platform(self._merger.merge(layers, cell, only="platform"))
         resolved = {**cell, "platform": platform}
         layers = list(entry.bodies)
@@ -111,7 +128,7 @@ class Assembler:
                         place=overlay.body.places["platform"],
                     )
                 layers.append(overlay.body)
-        return self._merger.merge(layers, cell)
+        return layers
 
     def _platform(self, settings: Settings) -> str:
         platform: str = settings.values.get("platform", ImageSpec.platform)
@@ -126,6 +143,12 @@ class Assembler:
                 place=settings.places["cluster"],
             )
         return self._clusters[name] if name else None
+
+
+def _hashed(edits: Mapping[str, Sequence[Edit[Any]]]) -> dict[str, Pin]:
+    """A line's hashes go when a later layer replaces the line."""
+    last = ({e.name: e for e in edits.get(key, ())}.values() for key in ("constraints", "pip"))
+    return {pin.name: pin for pins in last for pin in pins if isinstance(pin, Pin) and pin.hashes}
 
 
 def _beneath_pip(

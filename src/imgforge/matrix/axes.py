@@ -100,8 +100,8 @@ def expand(
     budget.spend(_size(entry.bodies, longest), len(cells), entry.name, entry.place)
     for overlay in overlays:
         # The platform that a cell gets is not known yet, so any may match.
-        match = {name: wanted for name, wanted in overlay.match.items() if name != "platform"}
-        reached = sum(matches(match, cell) for cell in cells)
+        rest = {name: wanted for name, wanted in overlay.match.items() if name != "platform"}
+        reached = sum(matches(rest, cell) for cell in cells)
         budget.spend(_size([overlay.body], longest), reached, entry.name, entry.place)
     return Expansion(cells, overlays)
 

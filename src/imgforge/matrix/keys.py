@@ -1,13 +1,15 @@
 """Every key that describes an image, and how its value is parsed."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
 from imgforge.matrix import packages, sources, values
 from imgforge.matrix.edits import Edit, each, env_edits, map_edits, removal
 from imgforge.matrix.limits import limit
-from imgforge.matrix.nodes import Map, Node, Text, as_list, as_record, as_text
+from imgforge.matrix.nodes import Map, Node, Text, as_list, as_text
+from imgforge.matrix.records import Record, reading
 from imgforge.model.reference import TAG
 from imgforge.model.spec import OwnFile, Smoke, Step, Waiver
 
@@ -75,11 +77,11 @@ def _label(node: Node) -> str:
     return values.matching(node, r"[A-Za-z0-9][\w./-]*", "a label's name", fix)
 
 
-def _long_form(node: Node, what: str, keys: Sequence[str]) -> Map:
+def _long_form(node: Node, what: str, keys: Sequence[str]) -> AbstractContextManager[Record]:
     """Plain text stands for the first of `keys`."""
     if isinstance(node, Text):
-        return Map(node.place, {keys[0]: node}, {keys[0]: node.place})
-    return as_record(node, what, keys)
+        node = Map(node.place, {keys[0]: node}, {keys[0]: node.place})
+    return reading(node, what, keys)
 
 
 def _mode(node: Node) -> int:
@@ -88,22 +90,23 @@ def _mode(node: Node) -> int:
 
 
 def _file(target: str, node: Node, root: Path) -> OwnFile:
-    record = _long_form(node, "a file", ("source", "mode"))
-    source = values.existing_path(record.required("source", target, "PATH"), root)
-    return OwnFile(source, target, record.optional("mode", _mode))
+    with _long_form(node, f"the file {target}", ("source", "mode")) as record:
+        source = record.needed("source", "PATH", lambda n: str(values.existing_path(n, root)))
+        return OwnFile(Path(source), target, record.optional("mode", _mode))
 
 
 def _step(node: Node) -> Edit[Step]:
-    record = _long_form(node, "a step (quote a command that holds ': ')", ("run", "network"))
-    run = values.script(record.required("run", "the step", "COMMAND"))
-    step = Step(run, bool(record.optional("network", values.boolean)))
+    what = "a step (quote a command that holds ': ')"
+    with _long_form(node, what, ("run", "network")) as record:
+        network = record.optional("network", values.boolean)
+    step = Step(values.script(record.required("run", "the step", "COMMAND")), bool(network))
     return Edit("", step, node.place)  # nameless: steps add up, and a command may repeat
 
 
 def _smoke(name: str, node: Node) -> Smoke:
-    record = _long_form(node, "a smoke test", ("run", "timeout"))
-    run = values.script(record.required("run", f"smoke test {name}", "COMMAND"))
-    return Smoke(name, run, record.optional("timeout", values.seconds) or Smoke.timeout)
+    with _long_form(node, f"smoke test {name}", ("run", "timeout")) as record:
+        run = record.needed("run", "COMMAND", values.script)
+        return Smoke(name, run, record.optional("timeout", values.seconds) or Smoke.timeout)
 
 
 def _workload(node: Node) -> Edit[str]:
@@ -112,20 +115,23 @@ def _workload(node: Node) -> Edit[str]:
     return Edit(name, None if removed else name, node.place)
 
 
+def _check(node: Node) -> str:
+    fix = "write an id from the report, such as nccl.plugin, or a glob such as cublas.*"
+    return values.matching(node, r"[\w.*?\[\]!-]+", "a check's id", fix)
+
+
+def _reason(node: Node) -> str:
+    if reason := values.line(Text(node.place, " ".join(as_text(node).split()))):
+        return reason
+    raise values.refuse(node, "a reason", "say why this failure is acceptable")
+
+
 def _waiver(node: Node) -> Edit[Waiver]:
-    record = as_record(node, "a waiver", ("check", "subject", "reason"))
-    check = values.matching(
-        record.required("check", "the waiver", "nccl.plugin"),
-        r"[\w.*?\[\]!-]+",
-        "a check's id",
-        "write an id from the report, such as nccl.plugin, or a glob such as cublas.*",
-    )
-    stated = record.required("reason", "the waiver", "why this failure is acceptable")
-    reason = values.line(Text(stated.place, " ".join(as_text(stated).split())))
-    if not reason:
-        raise values.refuse(stated, "a reason", "say why this failure is acceptable")
-    subject = record.optional("subject", values.line)
-    return Edit(f"{check} {subject or ''}", Waiver(check, reason, subject), node.place)
+    with reading(node, "the waiver", ("check", "subject", "reason")) as record:
+        check = record.needed("check", "nccl.plugin", _check)
+        reason = record.needed("reason", "why this failure is acceptable", _reason)
+        subject = record.optional("subject", values.line)
+    return Edit(f"{check} {subject or ''}".strip(), Waiver(check, reason, subject), node.place)
 
 
-IMAGE_KEYS = (*replaced_keys(Path()), *merged_keys(Path()))
+IMAGE_KEYS = (*replaced_keys(Path()), *merged_keys(Path()), "requirements")

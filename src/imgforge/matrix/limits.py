@@ -1,8 +1,9 @@
 """The key `limits`: a user's own rules about packages, and known ones switched off."""
 
 from imgforge.matrix import packages, values
-from imgforge.matrix.nodes import Node, Text, as_record
+from imgforge.matrix.nodes import Node, Text
 from imgforge.matrix.problems import suggest
+from imgforge.matrix.records import reading
 from imgforge.model.errors import InputError
 from imgforge.model.limits import Limit, known_limits
 
@@ -16,13 +17,13 @@ def limit(id: str, node: Node) -> Limit | str:
             fix = suggest(id, known, "to drop a limit that is inherited, write null")
             raise InputError(f"there is no known limit {id!r}", fix=fix, place=node.place)
         return id
-    what = f"limit {id}"
-    record = as_record(node, what, ("package", "versions", "needs", "apt", "reason"))
-    return Limit(
-        id,
-        package=packages.python_name(record.required("package", what, "deepspeed")),
-        versions=record.optional("versions", values.specifier) or "",
-        reason=values.line(record.required("reason", what, "what goes wrong otherwise")),
-        needs=packages.pip_list(record.get("needs")),
-        apt=packages.apt_list(record.get("apt")),
-    )
+    keys = ("package", "versions", "needs", "apt", "reason")
+    with reading(node, f"limit {id}", keys) as record:
+        return Limit(
+            id,
+            package=record.needed("package", "deepspeed", packages.python_name),
+            versions=record.optional("versions", values.specifier) or "",
+            reason=record.needed("reason", "what goes wrong otherwise", values.line),
+            needs=record.optional("needs", packages.pip_list) or (),
+            apt=record.optional("apt", packages.apt_list) or (),
+        )

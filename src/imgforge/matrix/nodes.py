@@ -104,11 +104,3 @@ def check_keys(node: Map, what: str, keys: Collection[str], problems: Problems) 
             problems.add(
                 InputError(f"unknown key {key!r} in {what}", fix=suggest(key, keys), place=place)
             )
-
-
-def as_record(node: Node, what: str, keys: Collection[str]) -> Map:
-    """A map that may hold only `keys`."""
-    record, problems = as_map(node, what), Problems()
-    check_keys(record, what, keys, problems)
-    problems.raise_any()
-    return record

@@ -35,6 +35,8 @@ def read(path: Path, problems: Problems) -> Node:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = str(error.problem)
+        if "nesting depth" in cause:  # libyaml reads ahead, and may meet its own limit first
+            raise _too_deep(Place(str(path), line)) from None
         if error.context and error.context_mark:
             cause += f", {error.context} that begins on line {error.context_mark.line + 1}"
         raise builder.syntax_error(line, cause) from None
@@ -46,6 +48,11 @@ def read(path: Path, problems: Problems) -> Node:
             fix="delete that character",
             place=Place(str(path), text.count("\n", 0, found.start()) + 1 if found else None),
         ) from None
+
+
+def _too_deep(place: Place) -> InputError:
+    message = f"values are nested more than {MAX_DEPTH} deep"
+    return InputError(message, fix="flatten them", place=place)
 
 
 class _Builder:
@@ -128,9 +135,7 @@ class _Builder:
         self.count += size
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
-            raise InputError(
-                f"values are nested more than {MAX_DEPTH} deep", fix="flatten them", place=place
-            )
+            raise _too_deep(place)
         if self.count > MAX_VALUES:
             raise InputError(
                 f"the file holds more than {MAX_VALUES:,} values, with its aliases written out",
@@ -184,7 +189,7 @@ class _Builder:
                 InputError(
                     f"YAML splits the value of {key.value!r} at the comma",
                     cause="inside { }, what follows a comma is a new key, and here it has no value",
-                    fix=f'quote the value: {key.value}: "{text}"',
+                    fix=f'quote the value: {key.value}: "{text}"; or give each key a value',
                     place=key.place,
                 )
             )

@@ -7,7 +7,8 @@ from packaging.utils import canonicalize_name
 
 from imgforge.matrix import packages, values
 from imgforge.matrix.edits import applied, each, env_edits
-from imgforge.matrix.nodes import Map, Node, Text, as_list, as_record, as_text
+from imgforge.matrix.nodes import Map, Node, Null, Text, as_list, as_text
+from imgforge.matrix.records import reading
 from imgforge.model.errors import InputError
 from imgforge.model.spec import Base, Download, Index, Rdma, SourceBuild
 
@@ -36,20 +37,25 @@ def base(node: Node) -> Base:
             raise values.refuse(node, "an image", f"write base: {{bootstrap: {node.value}}}")
         values.reference(node)
         return Base("registry", node.value)
-    record = as_record(node, "`base`", ("bootstrap", "image"))
-    _not_both(record, "bootstrap", "image")
-    if image := record.optional("image", values.line):
-        return Base("image", image)
-    distribution = record.required("bootstrap", "`base`", "debian12, or image: ANOTHER_TAG")
-    return Base("bootstrap", values.choice(distribution, "a distribution to bootstrap", BOOTSTRAPS))
+    with reading(node, "`base`", ("bootstrap", "image")) as record:
+        image = record.optional("image", values.line)
+        _not_both(record, "bootstrap", "image")
+        if image or record.problems:
+            return Base("image", image or "")
+        stated = record.required("bootstrap", "`base`", "debian12, or image: ANOTHER_TAG")
+        return Base("bootstrap", values.choice(stated, "a distribution to bootstrap", BOOTSTRAPS))
+
+
+def _names_a_file(record: Map) -> bool:
+    return not all(isinstance(record.get(key), Null) for key in ("url", "path"))
 
 
 def _download(record: Map, root: Path) -> Download | None:
-    _not_both(record, "url", "path")
     url = record.optional("url", values.url)
     path = record.optional("path", lambda node: values.existing_path(node, root, "file"))
     sha256 = record.optional("sha256", values.sha256)
-    if sha256 and not (url or path):
+    _not_both(record, "url", "path")
+    if sha256 and not _names_a_file(record):
         raise InputError(
             "`sha256` has no file to describe", fix="add `url` or `path`", place=record.place
         )
@@ -57,7 +63,9 @@ def _download(record: Map, root: Path) -> Download | None:
 
 
 def plugin(node: Node, root: Path) -> Download:
-    if download := _download(as_record(node, "`nccl_plugin`", _DOWNLOAD), root):
+    with reading(node, "`nccl_plugin`", _DOWNLOAD) as record:
+        download = _download(record, root)
+    if download:
         return download
     raise InputError("`nccl_plugin` names no file", fix="add `url` or `path`", place=node.place)
 
@@ -75,9 +83,21 @@ def _stack_version(node: Node) -> str:
 def rdma(node: Node, root: Path) -> Rdma:
     if isinstance(node, Text):
         node = Map(node.place, {"source": node}, {"source": node.place})
-    record = as_record(node, "`rdma`", ("source", *_VENDOR))
-    stated = record.required("source", "`rdma`, which is replaced whole,", " or ".join(_STACKS))
-    source = values.choice(stated, "an RDMA source", _STACKS)
+    with reading(node, "`rdma`", ("source", *_VENDOR)) as record:
+        source = record.optional("source", lambda n: values.choice(n, "an RDMA source", _STACKS))
+        if source not in ("base", "distro"):
+            version = record.optional("version", _stack_version)
+            install = record.optional(
+                "install", lambda n: values.choice(n, "a way to install", _INSTALLS)
+            )
+            flags = record.optional("flags", lambda n: each(as_list(n), _flag))
+            download = _download(record, root)
+    if source is None:
+        raise InputError(
+            "`rdma`, which is replaced whole, has no `source`",
+            fix=f"add source: {' or '.join(_STACKS)}",
+            place=record.place,
+        )
     if source in ("base", "distro"):
         for key in _VENDOR:
             if key in record.values:
@@ -87,13 +107,10 @@ def rdma(node: Node, root: Path) -> Rdma:
                     place=record.places[key],
                 )
         return Rdma(source)
-    download = _download(record, root)
     if source == "mlnx-ofed" and not download:
         record.required("version", "`rdma`", "5.8-2.0.3.0, or a `url` or `path`")
     if source == "doca" and not download:
         record.required("version", "`rdma`", "3.2.1-044000-25.10, or a `url` or `path`")
-    install = record.optional("install", lambda n: values.choice(n, "a way to install", _INSTALLS))
-    flags = record.optional("flags", lambda n: each(as_list(n), _flag))
     if install == "installer" and source == "doca":
         raise InputError("DOCA has no installer", fix="remove `install`", place=record.place)
     if install == "installer" and flags is None:
@@ -104,7 +121,6 @@ def rdma(node: Node, root: Path) -> Rdma:
             fix="add install: installer, or remove `flags`",
             place=record.places["flags"],
         )
-    version = record.optional("version", _stack_version)
     return Rdma(source, version, download, install or "packages", flags or ())
 
 
@@ -115,21 +131,22 @@ def _package_glob(node: Node) -> str:
 
 
 def index(name: str, node: Node) -> Index:
-    record = as_record(node, f"index {name}", ("url", "packages"))
+    with reading(node, f"index {name}", ("url", "packages")) as record:
+        url = record.optional("url", values.url)
+        names = each(as_list(record.get("packages")), _package_glob)
     if name == "default":
         raise InputError(
             "`default` is the name of the host's own index",
             fix="give this index another name",
             place=record.place,
         )
-    names = each(as_list(record.get("packages")), _package_glob)
     if not names:
         raise InputError(
             f"index {name} lists no `packages`",
             fix="name the packages that may come only from it, such as packages: [acme-*]",
             place=record.place,
         )
-    return Index(name, names, record.optional("url", values.url))
+    return Index(name, names, url)
 
 
 def git_ref(node: Node) -> str:
@@ -138,16 +155,17 @@ def git_ref(node: Node) -> str:
 
 def source_build(name: str, node: Node, root: Path) -> SourceBuild:
     keys = ("git", "ref", "path", "env", "requires", "apt")
-    record = as_record(node, f"the source build of {name}", keys)
-    _not_both(record, "git", "path")
-    if ref := record.optional("ref", git_ref):
+    with reading(node, f"the source build of {name}", keys) as record:
+        build = SourceBuild(
+            name,
+            git=record.optional("git", values.url),
+            ref=record.optional("ref", git_ref),
+            path=record.optional("path", lambda item: values.existing_path(item, root)),
+            env=applied((), record.optional("env", env_edits) or ()),
+            requires=record.optional("requires", packages.pip_list) or (),
+            apt=record.optional("apt", packages.apt_list) or (),
+        )
+        _not_both(record, "git", "path")
+    if build.ref:
         record.required("git", "a source build with a `ref`", "https://host/repository.git")
-    return SourceBuild(
-        name,
-        git=record.optional("git", values.url),
-        ref=ref,
-        path=record.optional("path", lambda item: values.existing_path(item, root)),
-        env=applied((), env_edits(record.get("env"))),
-        requires=packages.pip_list(record.get("requires")),
-        apt=packages.apt_list(record.get("apt")),
-    )
+    return build

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from imgforge.matrix.edits import twice
+from imgforge.matrix.edits import each, twice
 from imgforge.matrix.nodes import List, Map, Node, Text
-from imgforge.matrix.problems import suggest
+from imgforge.matrix.problems import Problems, suggest
 from imgforge.model.errors import InputError
 
 _PLACEHOLDER = re.compile(r"\{\{(?:(.{0,200}?)\}\})?", re.DOTALL)
@@ -26,14 +26,16 @@ def substitute(node: Node, cell: Mapping[str, str]) -> Node:
     if isinstance(node, Text):
         return Text(node.place, _filled(node, cell))
     if isinstance(node, List):
-        return List(node.place, tuple(substitute(item, cell) for item in node.items))
+        return List(node.place, each(node.items, lambda item: substitute(item, cell)))
     if isinstance(node, Map):
-        filled = Map(node.place, {}, {})
+        filled, problems = Map(node.place, {}, {}), Problems()
         for key, item in node.pairs():
-            name = _filled(key, cell)
-            if name in filled.values:
-                raise twice(name, filled.places[name], key.place)
-            filled.values[name], filled.places[name] = substitute(item, cell), key.place
+            with problems.caught():
+                name = _filled(key, cell)
+                if name in filled.values:
+                    raise twice(name, filled.places[name], key.place)
+                filled.values[name], filled.places[name] = substitute(item, cell), key.place
+        problems.raise_any()
         return filled
     return node
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from imgforge.matrix import values
 from imgforge.matrix.edits import each
-from imgforge.matrix.nodes import Node, as_list, as_map, as_record, check_keys
+from imgforge.matrix.nodes import Node, as_list, as_map, check_keys
 from imgforge.matrix.problems import Problems
 from imgforge.matrix.reader import read
+from imgforge.matrix.records import reading
 
 DATA = Path(__file__).parent / "data"
 
@@ -69,8 +70,9 @@ class Tables:
             for table, columns in _COLUMNS.items():
                 for key, item in as_map(tables.get(table), f"table {table}").pairs():
                     with problems.caught():
-                        record = as_record(item, f"a row of table {table}", columns)
-                        row = {name: record.optional(name, columns[name]) for name in record.values}
+                        with reading(item, f"a row of table {table}", columns) as record:
+                            given = (name for name in record.values if name in columns)
+                            row = {name: record.optional(name, columns[name]) for name in given}
                         rows.append((table, values.line(key), row))
         return Tables(tuple(rows))
 
