@@ -89,7 +89,8 @@ class Inheritance:
 
     def pip_constraints(self) -> Iterator[str]:
         """The lines of the base's own constraint file, but for packages that the matrix names."""
-        exempt = {*map(name_of, self.spec.pip), *self.released, *self.fixed()}
+        named = map(name_of, (*self.spec.pip, *self.spec.constraints))
+        exempt = {*named, *self.released, *self.fixed()}
         for line in self.facts.constraints:
             with suppress(InvalidRequirement):
                 requirement = Requirement(line)

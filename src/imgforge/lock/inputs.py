@@ -23,6 +23,8 @@ def input_hashes(spec: ImageSpec) -> Mapping[str, str]:
             "before": spec.resolve_before,
             "cublas": spec.cublas,
             **({"indexes": indexes} if indexes else {}),
+            **({"constraints": sorted(spec.constraints)} if spec.constraints else {}),
+            **({"hashes": dict(spec.hashes)} if spec.hashes else {}),
         },
     }
     limits = [[*map(asdict, spec.limits)], sorted(spec.limits_off)]

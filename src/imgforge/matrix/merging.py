@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from packaging.requirements import Requirement
 
 from imgforge.matrix import keys
 from imgforge.matrix.edits import Edit
 from imgforge.matrix.nodes import Map, Node, Null, is_blank
 from imgforge.matrix.problems import Problems, suggest
+from imgforge.matrix.requirements import Listed, Pin, listed
 from imgforge.matrix.substitution import names_in, substitute
 from imgforge.model.errors import InputError, Place
 
@@ -22,6 +26,30 @@ class Settings:
     places: dict[str, Place] = field(default_factory=dict)
     cleared: set[str] = field(default_factory=set)  # merged keys that were set to null
     failed: set[str] = field(default_factory=set)  # keys whose errors have been reported
+    files: set[Path] = field(default_factory=set)  # the requirements files that were read
+
+    def clear(self, key: str) -> None:
+        """`pip` and `requirements` share one list, and each clears only its own part of it."""
+        self.values.pop(key, None)
+        self.cleared.add(key)
+        if key not in ("pip", "requirements"):
+            self.edits.pop(key, None)
+            return
+        shared = self.edits.get("pip", ())
+        self.edits["pip"] = [edit for edit in shared if isinstance(edit, Pin) == (key == "pip")]
+        if key == "requirements":
+            self.edits.pop("constraints", None)
+
+    def take(self, found: Listed) -> None:
+        self.files.update(path for path, _ in found.files)
+        for pin in found.pins.values():
+            self.edits.setdefault("constraints" if pin.constraint else "pip", []).append(pin)
+
+    def lift_constraints(self, pip: Sequence[Edit[Any]]) -> None:
+        """A version under `pip` wins over the files so far, their constraints included."""
+        if constraints := self.edits.get("constraints"):
+            own = {e.name for e in pip if any(Requirement(t).specifier for t in e.value or ())}
+            self.edits["constraints"] = [edit for edit in constraints if edit.name not in own]
 
 
 class Merger:
@@ -30,6 +58,7 @@ class Merger:
     def __init__(self, root: Path, problems: Problems) -> None:
         self._merged = keys.merged_keys(root)
         self._parsers = {**keys.replaced_keys(root), **self._merged}
+        self._parsers["requirements"] = partial(listed, root=root)
         self._problems = problems
         self._names: dict[Node, tuple[str, ...]] = {}
         self._parsed: dict[tuple[str, Node, tuple[str | None, ...]], Any] = {}
@@ -39,18 +68,22 @@ class Merger:
     ) -> Settings:
         settings = Settings()
         for layer in layers:
-            for key, node in layer.values.items():
+            # The files first, so that `pip` wins over them.
+            for key in sorted(layer.values, key="requirements".__ne__):
+                node = layer.values[key]
                 if key not in self._parsers or is_blank(node) or (only and key != only):
                     continue
                 settings.places[key] = layer.places[key]
                 if isinstance(node, Null):
-                    settings.values.pop(key, None)
-                    settings.edits.pop(key, None)
-                    settings.cleared.add(key)
+                    settings.clear(key)
                 elif (parsed := self._parse(key, node, cell)) is None:
                     settings.failed.add(key)
+                elif key == "requirements":
+                    settings.take(parsed)
                 elif key in self._merged:
                     settings.edits.setdefault(key, []).extend(parsed)
+                    if key == "pip":
+                        settings.lift_constraints(parsed)
                 else:
                     settings.values[key] = parsed
         return settings

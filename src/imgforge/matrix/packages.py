@@ -23,7 +23,7 @@ def python_name(node: Node) -> str:
     return canonicalize_name(values.matching(node, pattern, "a Python package's name", fix))
 
 
-def _requirement(node: Node) -> Edit[str]:
+def requirement(node: Node) -> Edit[str]:
     if removed := removal(node):
         return Edit(python_name(removed), None, node.place)
     text = values.line(node).strip()
@@ -64,7 +64,7 @@ def _unsplit(items: Sequence[Node]) -> list[Node]:
 
 def pip_edits(node: Node) -> list[Edit[Requirements]]:
     edits: dict[str, Edit[Requirements]] = {}
-    for edit in each(_unsplit(as_list(node)), _requirement):
+    for edit in each(_unsplit(as_list(node)), requirement):
         texts: Requirements | None = (edit.value,) if edit.value else None
         # `-name` and then `name` replaces what a workload asks for, so both are kept.
         slot = edit.name if texts else f"-{edit.name}"

@@ -1,12 +1,13 @@
 """What one cell of the matrix asks for, after expansion and validation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from imgforge.model.errors import Place
 from imgforge.model.limits import Limit
+from imgforge.model.origin import Origins
 from imgforge.model.site import Floors, Launch, Nodes
 
 
@@ -177,6 +178,10 @@ class ImageSpec:
     name: str = ""  # the entry under `images:`
     axes: Mapping[str, str] = field(default_factory=dict)
     places: Mapping[str, Place] = field(default_factory=dict, compare=False)
+    constraints: tuple[str, ...] = ()  # requirements that limit a package and do not ask for it
+    hashes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the sha256s it may have
+    requirement_files: tuple[Path, ...] = ()  # all that were read, those of -r and -c too
+    origins: Callable[[], Origins] = field(default=dict, compare=False, repr=False)  # on demand
 
     def upstreams(self) -> list[Upstream]:
         return [source for workload in self.workloads for source in workload.sources]
