@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=./matrix.schema.json
 version: 1
 # repository: registry.example.com/ml/train    # where `imgforge build --push` publishes
 
@@ -18,6 +19,7 @@ images:
     rdma: {source: distro}
     pip:
       - numpy==1.26.4
+    # requirements: [requirements.txt]    # pins that you have already
     smoke:
       numpy: python -c "import numpy; assert numpy.ones(3).sum() == 3"
 

@@ -2,8 +2,12 @@
 
 import importlib
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 
 def lazy_group(package: str, summaries: Mapping[str, str]) -> type[click.Group]:
@@ -15,7 +19,19 @@ def lazy_group(package: str, summaries: Mapping[str, str]) -> type[click.Group]:
             if cmd_name not in summaries:
                 return None
             command: click.Command = importlib.import_module(f"{package}.{cmd_name}").command
+            if ctx.resilient_parsing:  # the shell is completing
+                from imgforge.cli.suggestions import suggest_values
+
+                suggest_values(command)
             return command
+
+        def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+            """A group's own way would import every command for its help."""
+            from click.shell_completion import CompletionItem
+
+            names = [name for name in summaries if name.startswith(incomplete)]
+            commands = [CompletionItem(name, help=summaries[name]) for name in names]
+            return commands + click.Command.shell_complete(self, ctx, incomplete)
 
         def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
             with formatter.section("Commands"):

@@ -5,7 +5,7 @@ import click
 
 from imgforge.cache.atomic import write_atomically
 from imgforge.cli import options
-from imgforge.model.bundled import bundled
+from imgforge.model.bundled import SCHEMA, bundled
 from imgforge.model.errors import InputError
 
 
@@ -21,6 +21,7 @@ def command(file: Path, folder: Path | None, as_json: bool) -> None:
     template = bundled("templates") / "project"
     sources = {
         matrix.name: "matrix.yaml",
+        SCHEMA.name: str(SCHEMA),
         "Makefile": "Makefile",
         ".github/workflows/images.yml": "github/workflows/images.yml",
         ".github/imgforge.sh": "github/imgforge.sh",

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 PACKAGE = Path(__file__).resolve().parent.parent
+SCHEMA = PACKAGE / "matrix/data/matrix.schema.json"
 
 
 def bundled(name: Literal["templates", "workloads"]) -> Path:
