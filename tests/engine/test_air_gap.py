@@ -29,6 +29,7 @@ def registry_base(engine, debian_standin, repository):
         engine.remove(str(name))
 
 
+@pytest.mark.tool_fault("unusable-lock")
 def test_a_bundle_builds_with_nothing_but_an_engine(registry_base, project, indexed, tmp_path):
     indexed.add("alpha", "1.0")
     indexed.add("beta", "1.0", ["alpha"])

@@ -11,6 +11,7 @@ from tests.standins.wheels import write_wheel
 PIP = "pip install --break-system-packages --no-cache-dir --quiet"
 
 
+@pytest.mark.tool_fault("unusable-lock")
 def test_the_recipes_pins_lock_with_no_torch_or_cuda_wheel(project, ngc_standin):
     entry = shipped_matrix()["images"][".demos"]
     keys = {key: entry[key] for key in ("pip", "resolve_before", "workloads")}

@@ -64,6 +64,7 @@ def test_an_unknown_debian_package_is_named(project, debian_standin):
     assert "matrix.yaml:" in error and "'0.0.1' for 'hello'" in error
 
 
+@pytest.mark.tool_fault("vanished-input")
 def test_a_download_with_another_checksum_is_refused(project, debian_standin, file_server):
     (file_server.folder / "other.deb").write_bytes(b"something else")
     plugin = {"url": f"{file_server.url}/other.deb", "sha256": "0" * 64}

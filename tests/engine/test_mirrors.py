@@ -115,6 +115,7 @@ def flip(path):
 
 
 @pytest.mark.slow
+@pytest.mark.tool_fault("other-builder")
 def test_the_token_is_nowhere_in_the_output_or_the_image(locked, company, engine):
     runs = [company.locking, locked.run("build", "--locked"), locked.run("verify", "--json")]
     assert shell(locked.image, "python3 -c 'import acme_core'; cat /opt/acme-one") == (0, "1")
@@ -162,6 +163,7 @@ def test_a_changed_byte_stops_the_build_and_names_the_file(locked, company, engi
 
 
 @pytest.mark.parametrize("layout", ["pool", "template", "lookup"])
+@pytest.mark.tool_fault("vanished-input")
 def test_dropped_packages_are_looked_for_in_the_snapshots(locked, company, tmp_path, layout):
     debs = sorted(company.mirror.folder.glob("apt/pool/*.deb"))
     with FileServer(tmp_path / "snapshots", TOKEN) as server:
@@ -197,6 +199,7 @@ def test_dropped_packages_are_looked_for_in_the_snapshots(locked, company, tmp_p
 
 
 @pytest.mark.slow
+@pytest.mark.tool_fault("vanished-input")
 def test_a_base_comes_from_its_mirror(project, engine, debian_standin, registry, tmp_path):
     def forget():
         if engine.inspect(identity):

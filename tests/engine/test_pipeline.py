@@ -43,6 +43,7 @@ def refused(project, repository):
     return report
 
 
+@pytest.mark.tool_fault("untested-push")
 def test_the_pushed_image_is_the_one_in_the_report(project, small, repository):
     small()
     pinned = project.run("build", "--locked", "--push", "--repository", repository).stdout.split()[
@@ -109,6 +110,7 @@ def test_a_step_has_no_network_unless_it_asks(project, small, file_server):
     assert "build.network" in with_status(report, "warn")
 
 
+@pytest.mark.tool_fault("hidden-failure")
 def test_a_failure_inside_a_pipe_fails_the_step(project, small):
     small(steps=["false | cat\necho reached"])
     project.run("build", expect=1)

@@ -100,6 +100,7 @@ def test_the_gate_refuses_a_bad_report(engine, built, change, reason):
         admit(engine, replace(report, **change), basis="today", image=image)
 
 
+@pytest.mark.tool_fault("untested-push")
 def test_the_gate_refuses_another_image_or_none(engine, built):
     (_, report), (other, _) = built(), built()
     with pytest.raises(ImageError, match="the image that passed was"):

@@ -173,6 +173,7 @@ def test_two_engines_publish_what_one_would(team, clean, repository, tmp_path):
     assert skopeo.config_digest(late["pushed"]) == here.json("build", team.a)[0]["image"]
 
 
+@pytest.mark.tool_fault("silent-push-failure")
 def test_a_registry_that_dies_in_mid_push(team, tmp_path):
     runner = team.runner(tmp_path / "runner")
     with distribution.serving(tmp_path / "registry") as server:

@@ -41,6 +41,7 @@ def test_a_cuda_kernel_is_compiled_once_for_two_cells(project, debian_standin, f
     assert "nvidia" not in shell(project.image, "pip list")[1]
 
 
+@pytest.mark.tool_fault("stale-cache")
 def test_git_is_pinned_and_its_setup_py_never_runs_on_the_host(
     project, debian_standin, file_server, fresh_cache, tmp_path
 ):

@@ -135,6 +135,7 @@ def test_a_pull_gives_the_same_image_and_no_tag_is_written(engine, home, store, 
 
 
 @pytest.mark.slow
+@pytest.mark.tool_fault("odd-manifest")
 def test_zstd_goes_in_an_oci_manifest_and_never_stands_in_for_gzip(engine, load, home, store):
     image = load(layer())
     first = put(engine, image, home, store, compression="zstd")
@@ -214,6 +215,7 @@ def test_a_layer_that_is_not_the_configs_is_refused(engine, load, home, store, s
 
 
 @pytest.mark.slow
+@pytest.mark.tool_fault("silent-push-failure")
 def test_a_failed_upload_is_raised_and_writes_no_manifest(engine, load, home, store, monkeypatch):
     def refuse(*given):
         raise ServiceError("over quota")

@@ -21,6 +21,12 @@ def tail(output: str, lines: int = 8) -> list[str]:
     return [line for line in output.splitlines() if line.strip()][-lines:]
 
 
+def stopped_by(limit: str, what: str, *evidence: str) -> Finding:
+    """Like a hang, a limit of the container's shows nothing about the image."""
+    fix = "raise that limit where it names a variable, or find what takes so much"
+    return verdict("error", f"{what} reached the container's limit of {limit}", *evidence, fix=fix)
+
+
 def explain(result: Result) -> list[str]:
     """Evidence for a result that has a problem."""
     if result["problem"] == "raised":

@@ -66,4 +66,5 @@ def selected(file: Path, patterns: Sequence[str]) -> tuple[Matrix, Sequence[Imag
 
 
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+    # A CI runner obeys ##[command] anywhere in a line of its log.
+    click.echo(json.dumps(value, indent=2).replace("##", "#\\u0023"))

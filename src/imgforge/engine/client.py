@@ -118,6 +118,11 @@ class Engine:
         return any("Podman" in part["Name"] for part in self._version.get("Components") or ())
 
     @property
+    def capacity(self) -> tuple[int, int]:
+        """Its machine's bytes of memory, and its cores."""
+        return int(self._info.get("MemTotal") or 0), int(self._info.get("NCPU") or 0)
+
+    @property
     def data_root(self) -> str:
         """Where it keeps its images, on its own machine."""
         return str(self._info.get("DockerRootDir"))

@@ -4,6 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+LIMIT_REACHED = "imgforge: the container reached its limit of "
+
+
+def limit_in(output: str) -> str:
+    """The limit that the last line of a container's output names, if it does."""
+    return output.rpartition("\n")[2].partition(LIMIT_REACHED)[2]
+
 
 class MissingSection(Exception):
     """The probe did not deliver a section. The message says why."""
@@ -27,6 +34,7 @@ class Inventory:
     runs: Mapping[str, Run] = field(default_factory=dict)
     no_probe: Run | None = None  # the last attempt, if the probe could not start at all
     bad_entrypoint: Run | None = None  # the attempt through it, if the probe had to go round
+    limit: str = ""  # one of the container's, if the probe reached it
 
     def __getitem__(self, section: str) -> Any:
         if section not in self.sections:

@@ -5,14 +5,16 @@ import unicodedata
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)")
 _UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp", "Cn")
+# What a CI runner obeys in a log: GitHub's ::error:: and ##[error], Azure's ##vso[, ##teamcity[.
+_COMMAND = re.compile(r"^\s*:(?=:[A-Za-z].*::)|#(?=#[A-Za-z]*\[)")
 
 
 def printable(text: str) -> str:
-    """One line, with no escape sequences, control codes or changes of direction."""
-    if text.isprintable():
-        return text
-    text = re.sub(r"[\t\n\r]", " ", _ESCAPES.sub("", text))
-    return "".join(c for c in text if unicodedata.category(c) not in _UNPRINTABLE)
+    """One line, with no escape sequences, control codes, changes of direction or CI commands."""
+    if not text.isprintable():
+        text = re.sub(r"[\t\n\r]", " ", _ESCAPES.sub("", text))
+        text = "".join(c for c in text if unicodedata.category(c) not in _UNPRINTABLE)
+    return _COMMAND.sub(r"\g<0> ", text) if "::" in text or "##" in text else text
 
 
 def printable_lines(text: str) -> str:

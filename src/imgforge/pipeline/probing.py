@@ -9,7 +9,7 @@ from imgforge.engine import container
 from imgforge.engine.client import Engine
 from imgforge.engine.container import EXCHANGE, RESULTS, Job, Outcome
 from imgforge.model.bundled import PACKAGE
-from imgforge.model.inventory import Inventory, Run
+from imgforge.model.inventory import Inventory, Run, limit_in
 from imgforge.probe import virtual_card
 from imgforge.probe.child import BOOTSTRAP
 
@@ -32,7 +32,7 @@ class Way:
 def take_inventory(engine: Engine, image: str, request: Mapping[str, Any]) -> Inventory:
     """Through the entrypoint or, if that does not run commands, round it."""
     inventory = probe(engine, image, request, Way())
-    info = engine.inspect(image) if inventory.no_probe else None
+    info = engine.inspect(image) if inventory.no_probe and not inventory.limit else None
     if not (info and info.entrypoint):
         return inventory
     direct = probe(engine, image, request, Way(entrypoint=False))
@@ -54,11 +54,12 @@ def probe(engine: Engine, image: str, request: Mapping[str, Any], way: Way) -> I
             tmpfs=(virtual_card.DEVICES, *(("/tmp",) if way.read_only else ())),
         )
         outcome = container.run(engine, job)
+        limit = limit_in(outcome.output)
         if _INVENTORY in outcome.results:
-            return read_inventory(outcome, request["sections"])
+            return replace(read_inventory(outcome, request["sections"]), limit=limit)
         attempts.append(Run(outcome.exit_code, outcome.output))
         if outcome.exit_code != 127:
-            return Inventory(no_probe=attempts[-1])
+            return Inventory(no_probe=attempts[-1], limit=limit)
     return Inventory(no_probe=attempts[0])
 
 

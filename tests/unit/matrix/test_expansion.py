@@ -9,6 +9,7 @@ from imgforge.model.spec import OwnFile, Rdma, Smoke, Step
 SHIPPED = Path(__file__).parents[3] / "matrix.yaml"
 
 
+@pytest.mark.tool_fault("version-as-number")
 def test_product_exclude_include_and_map_values(images):
     specs = images("""
         a:

@@ -54,6 +54,7 @@ def test_data_that_is_not_what_was_announced_is_not_stored(registry, home, data,
 
 
 @pytest.mark.parametrize("status", [413, 504, None])
+@pytest.mark.tool_fault("small-image-limits")
 def test_a_proxy_that_refuses_a_large_body_gets_chunks(front, registry, home, status):
     def answer(request):
         if len(request.body) <= MIB:
@@ -173,6 +174,7 @@ def test_a_mount_asks_for_both_repositories_and_may_fail(tokens):
 
 
 @pytest.mark.slow
+@pytest.mark.tool_fault("small-image-limits")
 def test_a_token_that_expires_between_chunks_is_renewed(tokens, serve):
     front, statuses = Front(serve, tokens.home), []
     tokens.life = 2

@@ -52,6 +52,7 @@ def test_a_step_cannot_add_an_instruction():
         render_dockerfile(replace(SPEC, env={"A": "1\nUSER evil"}), LOCK)
 
 
+@pytest.mark.tool_fault("unquoted-range")
 def test_a_version_range_is_not_a_redirection():
     text = render_dockerfile(replace(SPEC, pip=("transformers>=4.40,<4.41",)), None)
     assert "UNPINNED" in text and "'transformers>=4.40,<4.41'" in text

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from imgforge.checks.frame import check, verdict
-from imgforge.checks.results import tail
+from imgforge.checks.results import stopped_by, tail
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Inventory, Run
 from imgforge.model.report import Finding
@@ -15,7 +15,9 @@ from imgforge.model.report import Finding
     why="The probe runs in the image's own interpreter, to see what a job would see.",
 )
 def python(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
-    if run := inventory.no_probe:
+    if inventory.limit:
+        yield stopped_by(inventory.limit, "the probe")
+    elif run := inventory.no_probe:
         cause = "it has no Python" if run.exit_code == 127 else "its Python did not run the probe"
         yield verdict(
             "error",

@@ -12,9 +12,9 @@ from statistics import fmean
 from typing import Any
 
 from imgforge.checks.frame import check, verdict
-from imgforge.checks.results import tail
+from imgforge.checks.results import stopped_by, tail
 from imgforge.model.expectation import Expectation
-from imgforge.model.inventory import Inventory, Run
+from imgforge.model.inventory import Inventory, Run, limit_in
 from imgforge.model.report import Finding
 from imgforge.model.spec import Workload
 
@@ -53,11 +53,14 @@ def smoke(inventory: Inventory, expectation: Expectation) -> Iterator[Finding]:
 
 
 def _ended_badly(run: Run, command: str, timeout: int) -> Finding | None:
-    if run.exit_code == 0:
+    limit = limit_in(run.output)
+    if run.exit_code == 0 and not limit:
         return None
     # torchrun follows a rank's traceback with some twenty lines of its own.
     ending = _RANK_FAILED.search(run.output)
     evidence = (f"$ {command}", *tail(run.output[: ending.end() if ending else None], 12))
+    if limit:
+        return stopped_by(limit, "it", *evidence)
     if run.exit_code is None:
         fix = "raise its `timeout`, or find what it waits for: it has no network"
         return verdict("error", f"it did not finish within {timeout} s", *evidence, fix=fix)

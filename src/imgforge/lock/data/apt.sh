@@ -56,14 +56,17 @@ update() { apt-get update -qq -o APT::Update::Error-Mode=any "$@" || { touch "$o
 update
 cp "$here/preferences" "$etc/preferences.d/imgforge"
 
+# This may run on the host, where a link in an archive would lead what follows out of $work.
+drop_links() { find "$work/archive" ! -type f ! -type d -delete; }
+
 unpack_ofed() {
-  tar -xzf "$here/rdma.tgz" -C "$work/archive" --no-same-owner &&
+  tar -xzf "$here/rdma.tgz" -C "$work/archive" --no-same-owner && drop_links &&
     mv "$work"/archive/*/ "$work/vendor" && [ -d "$work/vendor/DEBS" ] &&
     { cat "$work/vendor/distro" > "$out/vendor-os" || true; }
 }
 
 unpack_doca() {
-  dpkg-deb --extract "$here/doca.deb" "$work/archive" &&
+  dpkg-deb --extract "$here/doca.deb" "$work/archive" && drop_links &&
     mv "$work"/archive/usr/share/doca-host*/repo "$work/vendor" && [ -d "$work/vendor/pool" ] &&
     printf '%s\n' "$work"/archive/usr/share/doca-host* |
     sed -En 's/.*-((ubuntu|debian)[0-9]+)$/\1/p' > "$out/vendor-os"
