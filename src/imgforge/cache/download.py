@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, as_completed
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ import filelock
 import httpx
 
 from imgforge.cache import network
+from imgforge.cache.pool import network_pool
 from imgforge.cache.store import Blob, Store
 from imgforge.cache.transfer import Failure, Partial, transfer
 from imgforge.model.errors import GoneError, ImageError, ImgforgeError, ServiceError
@@ -77,8 +78,8 @@ def _fetch(
         with (
             network.client(limits.silence, network.trust()) as client,
             progress.transfer(f"download {title}", total) as advance,
+            network_pool(limits.workers) as pool,
         ):
-            pool, interrupted = ThreadPoolExecutor(limits.workers), False
             try:
                 futures = {
                     pool.submit(_Download(store, item, client, limits, advance, stop).run): item
@@ -87,12 +88,8 @@ def _fetch(
                 for future in as_completed(futures):
                     if not (skip_gone and isinstance(future.exception(), GoneError)):
                         blobs[futures[future]] = future.result()
-            except KeyboardInterrupt:
-                interrupted = True  # a stalled read cannot be ended, and need not be waited for
-                raise
             finally:
                 stop.set()
-                pool.shutdown(wait=not interrupted, cancel_futures=True)
     return blobs
 
 

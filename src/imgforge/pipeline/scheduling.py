@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
+from imgforge.cache.pool import network_pool
 from imgforge.engine.halting import halt
 from imgforge.model.progress import Progress
 
@@ -74,7 +75,7 @@ def side_by_side(
     waiting, unreported = list(after), list(after)
     running: dict[Future[_Result], str] = {}
     results: dict[str, _Result] = {}
-    with ThreadPoolExecutor(jobs) as pool:
+    with network_pool(jobs) as pool:
         try:
             while True:
                 ready = [tag for tag in waiting if all(other in results for other in after[tag])]

@@ -1,9 +1,10 @@
 """Copies an image, byte for byte and with all that is attached, to another repository."""
 
 import threading
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, as_completed
 from dataclasses import dataclass, field
 
+from imgforge.cache.pool import network_pool
 from imgforge.model.errors import ServiceError
 from imgforge.model.progress import SILENT, Progress
 from imgforge.model.reference import Reference
@@ -100,7 +101,7 @@ class _Copy:
         title = f"copying to {self.target.repository}"
         with (
             self.progress.transfer(title, sum(missing.values())) as report,
-            ThreadPoolExecutor(TRANSFERS) as pool,
+            network_pool(TRANSFERS) as pool,
         ):
 
             def advance(count: int) -> None:

@@ -1,9 +1,9 @@
 """Asks the registry what each image needs."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from imgforge.cache.pool import network_pool
 from imgforge.model.errors import InputError, InputErrors
 from imgforge.model.spec import ImageSpec
 from imgforge.pipeline.lineage import parent_of, with_parents
@@ -42,7 +42,7 @@ def plan(project: Project, specs: Sequence[ImageSpec], repository: str) -> list[
             spec.tag, spec.platform, state(project, spec, repository), _ancestors(project, spec)
         )
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
+    with network_pool(_AT_ONCE) as pool:
         return list(pool.map(cell, specs))
 
 

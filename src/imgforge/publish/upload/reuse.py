@@ -1,10 +1,10 @@
 """Gets layers into a repository without the engine: found there, mounted, or copied."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 
+from imgforge.cache.pool import network_pool
 from imgforge.engine.client import ImageInfo
 from imgforge.model.errors import ServiceError
 from imgforge.model.progress import Progress
@@ -95,7 +95,7 @@ def _find(target: Target, candidates: Mapping[str, Sequence[Packed]]) -> None:
             target.record(diff_id, mounted)
         return None
 
-    with ThreadPoolExecutor(QUESTIONS) as pool:
+    with network_pool(QUESTIONS) as pool:
         list(pool.map(find, candidates))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 
+from imgforge.cache.pool import network_pool
 from imgforge.model.reference import Reference
 from imgforge.publish.upload.known import Memory, Packed
 from imgforge.registry.client import Registry
@@ -59,12 +60,10 @@ class Target:
     @contextmanager
     def pool(self, threads: int) -> Iterator[ThreadPoolExecutor]:
         """An error or Ctrl-C ends the transfers that run in it, and does not wait them out."""
-        pool = ThreadPoolExecutor(threads)
-        try:
-            yield pool
-        except BaseException:
-            self._given_up.set()
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
-            self._given_up.clear()
+        self._given_up.clear()
+        with network_pool(threads) as pool:
+            try:
+                yield pool
+            except BaseException:
+                self._given_up.set()
+                raise
