@@ -1,5 +1,7 @@
 """Locking, against the real apt of a base and an index of the test's own."""
 
+import pytest
+
 
 def test_pins_stay_until_they_are_upgraded(project, indexed, debian_standin):
     indexed.add("alpha", "1.0", ["beta"])
