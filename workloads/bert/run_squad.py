@@ -2,14 +2,13 @@
 
 import argparse
 import math
-import tempfile
 from pathlib import Path
 
 import squad
 import tiny
 import torch
 import torch.distributed as dist
-from demo import engines, loop, ranks, results
+from demo import loop, ranks, results, tuning
 from transformers import AutoTokenizer, BertForQuestionAnswering
 
 EPOCHS = 2
@@ -117,17 +116,5 @@ def fine_tune(arguments, device):
         evaluate(model.eval(), dev, windows_of, device)
 
 
-def main():
-    arguments = parse_arguments()
-    engines.refuse_sharded_weights(arguments)
-    device = ranks.join(arguments.device)
-    torch.manual_seed(0)
-    with tempfile.TemporaryDirectory() as folder:
-        if arguments.tiny:
-            vars(arguments).update(tiny.write(Path(folder)))
-        fine_tune(arguments, device)
-    ranks.leave()
-
-
 if __name__ == "__main__":
-    main()
+    tuning.run(parse_arguments(), fine_tune, tiny.write)

@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import tempfile
 from pathlib import Path
 
 import numpy
@@ -10,7 +9,7 @@ import pyarrow.parquet
 import tiny
 import torch
 import torch.distributed as dist
-from demo import engines, loop, ranks
+from demo import loop, tuning
 from diffusers import AutoencoderKL, DDPMScheduler, UNet2DConditionModel
 from PIL import Image, ImageOps
 from transformers import CLIPTextModel, CLIPTokenizer
@@ -107,17 +106,5 @@ def fine_tune(arguments, device):
         unet.save_pretrained(arguments.output)
 
 
-def main():
-    arguments = parse_arguments()
-    engines.refuse_sharded_weights(arguments)
-    device = ranks.join(arguments.device)
-    torch.manual_seed(0)
-    with tempfile.TemporaryDirectory() as folder:
-        if arguments.tiny:
-            vars(arguments).update(tiny.write(Path(folder)))
-        fine_tune(arguments, device)
-    ranks.leave()
-
-
 if __name__ == "__main__":
-    main()
+    tuning.run(parse_arguments(), fine_tune, tiny.write)
