@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from imgforge.matrix import load
+from imgforge.model.errors import InputError
 from tests.project import ROOT
 
 MEMORY = 512 << 20
@@ -53,6 +55,7 @@ CASES = {
     "endless.topology": (ENDLESS, "over 16 MiB"),
     "nested.matrix": ("[" * 100_000, "more than 32 deep"),
     "nested.lock": ("[" * 100_000, "not JSON"),
+    "values.lock": ('{"builds": [' + "1," * 2_000_000 + "1]}", "200,000 values"),
     "aliases.matrix": (f"[&a0 [x], {many(50, '&a{next} [*a{n}, *a{n}]')}]", "500,000 values"),
     "long aliases.matrix": (f"[&a {'x' * 100_000}, {many(1000, '*a')}]", "500,000 values"),
     "cells.matrix": (
@@ -90,6 +93,8 @@ CASES = {
     "names.hosts": ("a[1-999999999999]", "1,000,000 names"),
     "options.hosts": ("a[1-900000]" + " a=b" * 10_000, "1,000 characters"),
     "lines.hosts": ("a\n" * 8_000_000, "2,000,000 lines"),
+    "brackets.hosts": ("a" + "[]" * 8_000_000, "1,000,000 characters"),
+    "rows.topology": ("a\n" * 200_001, "200,000 rows"),
     "names.topology": ("SwitchName=a Nodes=a[1-9999]b[1-9999]", "1,000,000 names"),
     "levels.topology": (f"gpu01, {many(40, 's{n}')}", "32 levels"),
 }
@@ -120,6 +125,16 @@ def answers(tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 def test_the_answer_names_the_limit(answers, name):
     assert CASES[name][1] in answers[name]
+
+
+@pytest.mark.parametrize(("profiles", "cells"), [(20, 1), (1, 20)])
+def test_what_a_profile_hands_on_is_counted(tmp_path, monkeypatch, profiles, cells):
+    monkeypatch.setattr("imgforge.matrix.budget.MAX_EXPANDED", 1000)
+    heirs = many(profiles, "c{n}: {{extends: p}}")
+    top = f"clusters: {{p: {{env: {{{many(100, 'A{n}: 1')}}}}}, {heirs}}}"
+    (tmp_path / "matrix.yaml").write_text(images(many(cells, "a{n}: {{base: b, cluster: p}}"), top))
+    with pytest.raises(InputError, match="past 1,000 values"):
+        load(tmp_path / "matrix.yaml")
 
 
 def test_the_manual_gives_the_same_figures():

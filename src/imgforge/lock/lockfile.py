@@ -14,6 +14,7 @@ from imgforge.model.reference import DIGEST, Reference
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
+_MAX_VALUES = 200_000
 _WORD = re.compile(r"[A-Za-z0-9_][\w.+~:!%=-]*", re.ASCII)
 _PATH = re.compile(r"(?!-)(/?(?!\.\.)[\w.+~:@-]+)(/(?!\.\.)[\w.+~:@-]+)*", re.ASCII)
 _LINE = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]*")
@@ -59,6 +60,10 @@ def _slot(_text: bytes) -> list[Lock]:
 
 
 def loads(text: str | bytes, origin: str) -> Lock:
+    # Validation keeps an error for each bad value, which takes far more memory than the value.
+    if (text.count(",") if isinstance(text, str) else text.count(b",")) > _MAX_VALUES:
+        message = f"this lock holds more than {_MAX_VALUES:,} values"
+        raise InputError(message, place=Place(origin), fix=_RESTORE)
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -6,6 +6,7 @@ from functools import cache, partial
 from types import MappingProxyType
 
 from imgforge.matrix import site, values
+from imgforge.matrix.budget import Budget
 from imgforge.matrix.edits import applied, env_edits
 from imgforge.matrix.nodes import Map, Node, Null, as_map, as_text, is_blank
 from imgforge.matrix.problems import Problems, suggest
@@ -36,7 +37,7 @@ def read_clusters(
     node: Node, builtin: Mapping[str, Cluster], tables: Tables, problems: Problems
 ) -> dict[str, Cluster]:
     """A profile with errors comes back empty, so that its images add no errors of their own."""
-    clusters = dict(builtin)
+    clusters, budget = dict(builtin), Budget()
     profiles = Map(node.place, {}, {})
 
     def parent(path: tuple[str, ...], node: Node) -> Cluster:
@@ -58,6 +59,7 @@ def read_clusters(
             with reading(profiles.values[name], f"cluster {name!r}", _KEYS) as record:
                 inherited = record.optional("extends", partial(parent, path)) or Cluster(name)
                 cluster = _profile(replace(inherited, name=name), record, tables)
+            budget.spend(len(cluster.env) + len(cluster.launch.mounts), 1, name, record.place)
             clusters[name] = cluster
         return clusters[name]
 

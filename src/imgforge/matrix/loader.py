@@ -96,11 +96,13 @@ def _specs(images: Map, assembler: Assembler, problems: Problems) -> list[ImageS
             if count > axes.MAX_CELLS:
                 raise Overrun([axes.too_many(entry)])
             expansions.append((entry, expansion))
-    specs = []
+    specs, taken = [], Budget()  # profiles, workloads and requirements files show only in a spec
     for entry, expansion in expansions:
         for cell in expansion.cells:
             with problems.caught():
                 if spec := assembler.spec(entry, cell, expansion.overlays):
+                    lists = (spec.env, spec.pip, spec.apt, spec.constraints, spec.workloads)
+                    taken.spend(sum(map(len, lists)), 1, entry.name, entry.place)
                     specs.append(spec)
     return specs
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import itertools
 import json
 import re
 import unicodedata
@@ -15,6 +16,7 @@ from imgforge.node.files import read_within
 MOST_BYTES = 16 << 20
 MOST_NAMES = 1_000_000
 MOST_LINES = 2_000_000
+LONGEST_LINE = 1_000_000
 LONGEST_OPTIONS = 1000
 LONGEST_NAME = 253  # as in DNS
 HOST_TITLES = ("host", "hosts", "hostname", "nodes", "nodename", "ip", "ipaddress", "address")
@@ -56,6 +58,12 @@ def read(path: Path, fix: str = "check the path") -> str:
         raise InputError(str(path), str(error.strerror), fix) from None
 
 
+def _short(place: str, line: str) -> tuple[str, str]:
+    if len(line) > LONGEST_LINE:
+        raise InputError(place, f"this line has over {LONGEST_LINE:,} characters", "split it")
+    return place, line
+
+
 def raw_lines(text: str, source: str) -> Iterator[tuple[str, str]]:
     """Each line with its place. NFKC makes ASCII of full-width signs and no-break spaces."""
     if "\0" in text:
@@ -65,7 +73,7 @@ def raw_lines(text: str, source: str) -> Iterator[tuple[str, str]]:
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
     # Not splitlines(), which would end a comment at a form feed or U+2028.
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        yield f"{source}:{number}", line
+        yield _short(f"{source}:{number}", line)
 
 
 def lines(text: str, source: str) -> Iterator[tuple[str, str]]:
@@ -77,7 +85,7 @@ def lines(text: str, source: str) -> Iterator[tuple[str, str]]:
             held.append(line[:-1])
             continue
         if whole := "".join([*held, line]).strip():
-            yield place, whole
+            yield _short(place, whole)
         held = []
 
 
@@ -142,13 +150,14 @@ def title(cell: str) -> str:
 
 def parse_hosts(text: str, source: str) -> list[Host]:
     # A spreadsheet quotes its cells, and ends a row with the separators of its empty columns.
-    rows = [(place, line.replace('"', "").strip(",; \t")) for place, line in lines(text, source)]
-    rows = [row for row in rows if row[1]]
-    if len(rows) > 1 and title(rows[0][1]) in HOST_TITLES:
-        del rows[0]
+    bare = ((place, line.replace('"', "").strip(",; \t")) for place, line in lines(text, source))
+    rows = (row for row in bare if row[1])
+    first = list(itertools.islice(rows, 2))
+    if len(first) > 1 and title(first[0][1]) in HOST_TITLES:
+        del first[0]
     hosts, ranges = [], Ranges()
     seen: dict[str, str] = {}
-    for place, line in rows:
+    for place, line in itertools.chain(first, rows):
         expression, *options = re.sub(r",\s+", ",", line).split() or [line]
         if len(" ".join(options)) > LONGEST_OPTIONS:
             raise InputError(

@@ -9,6 +9,7 @@ from typing import Iterator, NamedTuple, Sequence
 from imgforge.node.hostlist import HOST_TITLES, InputError, Ranges, is_host, raw_lines, title
 from imgforge.node.switches import Topology, checked
 
+MOST_ROWS = 200_000
 _LEVELS = (("leaf", "switch", "tor"), ("spine",), ("core",))
 _FIX = "write HOST LEAF [SPINE...], or name the columns host, leaf and spine in a header"
 _TOKEN = re.compile(r'"[^"]*"|\[[^\[\]]*\]|[^"\[#,;\s]+|.', re.DOTALL)
@@ -21,7 +22,9 @@ class _Columns(NamedTuple):
 
 
 def parse(text: str, source: str) -> Topology:
-    rows = list(_rows(text, source))
+    rows = list(itertools.islice(_rows(text, source), MOST_ROWS + 1))
+    if len(rows) > MOST_ROWS:
+        raise InputError(source, f"it has over {MOST_ROWS:,} rows", "use ranges, such as n[1-64]")
     # What stands above the header is a title.
     start = next((n for n, (_, row) in enumerate(rows) if _header(row, tabs=True)), 0)
     rows = rows[start:]
