@@ -11,13 +11,12 @@ import httpx
 from imgforge.model.errors import InputError
 
 TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
-_USERINFO = re.compile(r"(?<=://)[^\s]*@(?=[^\s@/]*(?:/|\s|$))")
-_QUERY = re.compile(r"(://[^\s?]*)\?\S*")
+_AFTER_SCHEME = re.compile(r"(?<=://)\S+")
 
 
 def redact(text: str) -> str:
     """The text without its URLs' credentials, or their queries, where signed links keep theirs."""
-    return _USERINFO.sub("", _QUERY.sub(r"\1", _USERINFO.sub("", text)))
+    return _AFTER_SCHEME.sub(lambda rest: rest[0].rpartition("@")[2].partition("?")[0], text)
 
 
 def signed_in(url: str, index_url: str | None) -> str:

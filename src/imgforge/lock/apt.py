@@ -12,7 +12,7 @@ from imgforge.model.errors import InputError, ServiceError
 from imgforge.model.lock import Artifact, LockedApt, LockedBase
 from imgforge.model.spec import ImageSpec
 
-_LINE = re.compile(r"^'(\S+)' (\S+) (\d+) ?(?:SHA256:([0-9a-f]{64}))?", re.MULTILINE)
+_LINE = re.compile(r"^'(\S+)' (\S+) (\d{1,20}) ?(?:SHA256:([0-9a-f]{64}))?", re.MULTILINE)
 _UPLOADS = {"rdma": "rdma.tgz", "nccl_plugin": "plugin.deb"}
 _KEYS = {"rdma": "rdma", "prerequisites": "rdma", "plugin": "nccl_plugin", "system": "apt"}
 
@@ -128,7 +128,9 @@ def _index_name(name: str) -> str:
 
 def _artifact(uri: str, local_name: str, size: int, sha256: str, answer: Answer) -> Artifact:
     # apt's name for the file carries the version's epoch, and the archive's does not.
-    name, version, _ = unquote(local_name).split("_")
+    if local_name.count("_") != 2:
+        raise ServiceError(f"apt named a file {local_name!r}, which is not NAME_VERSION_ARCH.deb")
+    name, version, _ = map(unquote, local_name.split("_"))
     address = unquote(redact(uri))
     for index, root in sorted(answer.archives(), key=lambda archive: -len(archive[1])):
         root = unquote(redact(root))

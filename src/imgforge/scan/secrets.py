@@ -8,7 +8,7 @@ from collections.abc import Iterator
 # Each begins with plain text, which is what makes searching for it fast.
 _TOKENS = {
     "a private key": rb"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----"
-    rb"(?:\s|\\n|[\w-]+: .*)+[\w+/]{40}",
+    rb"(?:\s|\\n)+(?:[\w-]+: (?:(?!-----)[\s\S]){0,1000}?)?[\w+/]{40}",
     "a Hugging Face token": rb"hf_[A-Za-z]{34}\b",
     "a GitHub token": rb"g(?:h[pousr]_[A-Za-z0-9]{36}\b|ithub_pat_\w{60})",
     "a GitLab token": rb"glpat-[\w-]{20}",

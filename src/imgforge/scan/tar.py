@@ -8,6 +8,22 @@ import zstandard
 from imgforge.engine.streams import Forward
 
 ZSTD = b"\x28\xb5\x2f\xfd"
+LARGEST_HEADER = 1 << 20  # a long name or a pax record, which tarfile reads whole
+_EXTENSIONS = (b"L", b"K", b"x", b"g", b"X")
+
+
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
+        """tarfile's hook for subclasses. It trusts the sizes and sparse maps that it reads here."""
+        if self.size < 0 or (self.type in _EXTENSIONS and self.size > LARGEST_HEADER):
+            raise tarfile.ReadError(f"a header gives the size {self.size}")
+        try:
+            member: tarfile.TarInfo = super()._proc_member(tar)  # type: ignore[misc]
+        except (ValueError, IndexError, RecursionError) as error:
+            raise tarfile.ReadError(f"a header is damaged: {error}") from None
+        if member.size < 0:
+            raise tarfile.ReadError(f"a pax record gives the size {member.size}")
+        return member
 
 
 def open_tar(stream: io.BufferedReader) -> tarfile.TarFile:
@@ -15,7 +31,7 @@ def open_tar(stream: io.BufferedReader) -> tarfile.TarFile:
     head = stream.peek(tarfile.BLOCKSIZE)
     if head.startswith(ZSTD):
         unpacked = zstandard.ZstdDecompressor().stream_reader(stream)
-        return tarfile.open(fileobj=unpacked, mode="r|*", bufsize=1 << 16)
+        return tarfile.open(fileobj=unpacked, mode="r|*", bufsize=1 << 16, tarinfo=_Member)
     if head[257:262] != b"ustar":
-        return tarfile.open(fileobj=stream, mode="r|*", bufsize=1 << 16)
-    return tarfile.TarFile(fileobj=Forward(stream))  # type: ignore[arg-type]
+        return tarfile.open(fileobj=stream, mode="r|*", bufsize=1 << 16, tarinfo=_Member)
+    return tarfile.TarFile(fileobj=Forward(stream), tarinfo=_Member)  # type: ignore[arg-type]

@@ -10,7 +10,7 @@ from typing import Any
 from ..system import os_release
 
 STATUS = "/var/lib/dpkg/status"
-_FIELD = re.compile(r"^(Package|Status|Version|Source): *(.*?) *$", re.MULTILINE)
+_FIELD = re.compile(r"^(Package|Status|Version|Source): *(.*)", re.MULTILINE)
 _UNPACKED = ("installed", "unpacked", "half-configured", "triggers-awaited", "triggers-pending")
 
 
@@ -25,10 +25,10 @@ def parse(status: str) -> dict[str, dict[str, str]]:
     """A source is `name` or `name@version`. dpkg states only what differs from the package's."""
     versions, sources = {}, {}
     for paragraph in status.split("\n\n"):
-        fields = dict(_FIELD.findall(paragraph))
+        fields = {key: value.rstrip() for key, value in _FIELD.findall(paragraph)}
         name = fields.get("Package")
         if name and fields.get("Status", "").endswith(tuple(f" {s}" for s in _UNPACKED)):
             versions[name] = fields.get("Version", "")
             if "Source" in fields:
-                sources[name] = re.sub(r" *\((.*)\)", r"@\1", fields["Source"])
+                sources[name] = "@".join(re.findall(r"[^ ()]+", fields["Source"]))
     return {"versions": versions, "sources": sources}
