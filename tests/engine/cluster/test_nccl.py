@@ -8,16 +8,17 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
 
+from imgforge.model.reference import Reference
 from tests.project import Project, blocking, text_of, with_status
 from tests.services import distribution
 from tests.services.hosts import hosts
 from tests.services.slurm import slurm
-from tests.standins import kubectl, node_docker
+from tests.standins import kubectl, node_docker, ranks_image
+from tests.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -41,6 +42,7 @@ def user(tmp_path, engine):
     made = Project(tmp_path)
     profiles = {"cpu": {"nic": "none"}, "fast": {"nic": "none", "floors": {"all_reduce": 0.01}}}
     profiles["loopback"] = {"nic": "none", "env": {"NCCL_SOCKET_IFNAME": "lo"}}
+    profiles["data"] = {"nic": "none", "launch": {"mounts": {"/data": str(tmp_path / "disk")}}}
     made.write(clusters=profiles, base={"bootstrap": "debian12"})
     yield made
     assert containers(engine) == []
@@ -57,13 +59,6 @@ def on(site, image, count=2):
 
 def sent(host):
     return int(host.sh("cat /sys/class/net/eth0/statistics/tx_bytes"))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 240
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
 
 
 def test_ranks_talk_between_two_hosts(site, user, public_image):
@@ -127,6 +122,33 @@ def test_what_a_node_lacks_is_named(site, user, public_image):
     assert "docker pull localhost/absent:1" in text_of(result, "fabric.run")
     [result] = user.json(*on(site, public_image), "--cluster=cpu", "--timeout=240", expect=1)
     assert "has no GPU" in text_of(result, "fabric.run")
+
+
+def test_a_missing_mount_is_named_and_not_made(site, user, public_image, tmp_path):
+    [result] = user.json(*on(site, public_image), *BRIEF, "--cluster=data", expect=1)
+    assert "Docker did not start" in text_of(result, "fabric.run")
+    assert str(tmp_path / "disk") in text_of(result, "fabric.run")
+    assert not (tmp_path / "disk").exists()
+
+
+def test_in_docker_with_the_result_attached(site, user, engine, tmp_path):
+    """The push leaves the engine knowing the image's digest, as a pull does."""
+    (tmp_path / "disk").mkdir()
+    with distribution.serving(tmp_path / "registry") as server:
+        name = Reference(server.address, "train", "v1")
+        line = (*on(site, str(name)), "--cluster=data", "--ranks=8", "--timeout=240", "--attach")
+        ranks_image.make(engine, name)
+        try:
+            engine.api.push(name.repository, name.tag)
+            [result] = user.json(*line)
+            [shown] = user.json("inspect", name)
+            newer = distribution.put_image(server.address)
+            [stale] = user.json(*line, expect=1)
+        finally:
+            engine.remove(str(name))
+    assert result["on_fabric"] and result["image"] == shown["image"]
+    assert [each["curves"] for each in shown["fabric"]] == [result["curves"]]
+    assert f"docker pull {newer}" in text_of(stale, "fabric.run") and not stale["curves"]
 
 
 def test_under_slurm(user, engine, public_image):
