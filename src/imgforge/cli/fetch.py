@@ -7,6 +7,7 @@ from rich.filesize import decimal
 
 from imgforge.cli import options, running
 from imgforge.model.spec import ImageSpec
+from imgforge.model.text import printable
 from imgforge.pipeline import plain_context
 from imgforge.pipeline.bundle import writing
 from imgforge.pipeline.expecting import has_network
@@ -71,7 +72,7 @@ def command(
     if as_json:
         options.print_json(list(results.values()))
     else:
-        click.echo("\n".join(lines))
+        click.echo("\n".join(map(printable, lines)))
 
 
 def _docker_build(spec: ImageSpec, folder: Path) -> str:

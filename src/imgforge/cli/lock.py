@@ -8,6 +8,7 @@ from imgforge.cli import options, running
 from imgforge.lock.upgrade import PARTS, Upgrade
 from imgforge.model.errors import InputError
 from imgforge.model.spec import ImageSpec
+from imgforge.model.text import printable
 from imgforge.pipeline.lineage import with_parents
 from imgforge.pipeline.locking import problem_in
 from imgforge.pipeline.project import Project, write_if_changed
@@ -64,7 +65,7 @@ def _check(project: Project, specs: Sequence[ImageSpec], as_json: bool) -> int:
         options.print_json([{"tag": tag, "problem": problem} for tag, problem in problems.items()])
     else:
         for tag, problem in problems.items():
-            click.echo(f"{tag} {problem or 'is up to date'}")
+            click.echo(printable(f"{tag} {problem or 'is up to date'}"))
     return int(any(problems.values()))
 
 

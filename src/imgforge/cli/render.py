@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from imgforge.cli import options
+from imgforge.model.text import printable
 from imgforge.pipeline.project import Project, write_if_changed
 from imgforge.pipeline.rendering import dockerfile, drift
 
@@ -41,7 +42,7 @@ def command(file: Path, tags: tuple[str, ...], check: bool, as_json: bool) -> in
     if as_json:
         options.print_json(rows)
     elif lines:
-        click.echo("\n".join(lines))
+        click.echo("\n".join(map(printable, lines)))
     if check and rows:
         click.echo("fix: run `imgforge render`, and delete folders that no image owns", err=True)
         return 1

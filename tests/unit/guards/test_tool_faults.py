@@ -86,8 +86,7 @@ def test_each_shell_stops_at_the_first_failure(dockerfiles):
         assert shell and "\nRUN " not in before
     scripts = {path.name: path.read_text() for path in (ROOT / "templates/tools").glob("[!_]*")}
     for name, text in scripts.items():
-        wanted = r"^set -e\w*o pipefail" if re.search(r" \|\s", text) else r"^set -e"
-        assert not text.startswith("#!/bin/") or re.search(wanted, text, re.MULTILINE), name
+        assert not text.startswith("#!/bin/") or "\nset -euo pipefail\n" in text, name
 
 
 @pytest.mark.tool_fault("bad-tag")
