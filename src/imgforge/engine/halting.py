@@ -13,6 +13,7 @@ import docker.errors
 import requests
 
 from imgforge.cache.children import descendants, is_contained, kill
+from imgforge.cache.pool import network_pool
 
 _INTERVAL = 2
 _halted = threading.Event()
@@ -29,7 +30,15 @@ class HaltableClient(docker.APIClient):
         return super().request(method, *arguments, **options)
 
     def create_container(self, *arguments: Any, **options: Any) -> Any:
-        created = super().create_container(*arguments, **options)
+        """In a thread: after Ctrl-C the engine still creates it, and only its answer names it."""
+        with network_pool(1) as pool:
+            answer = pool.submit(super().create_container, *arguments, **options)
+            try:
+                created = answer.result()
+            except KeyboardInterrupt:
+                with suppress(docker.errors.DockerException, requests.RequestException):
+                    self.remove_container(answer.result()["Id"], v=True, force=True)
+                raise
         _containers[created["Id"]] = self
         return created
 
