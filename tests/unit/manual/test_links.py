@@ -1,4 +1,4 @@
-"""Every link leads somewhere, and every page can be found."""
+"""Every link leads somewhere, every page can be found, and every table is whole."""
 
 import re
 from urllib.parse import unquote, urlsplit
@@ -44,3 +44,8 @@ def test_the_readme_lists_every_page():
     readme, *pages = PAGES
     table = readme.read_text().partition("## Manual")[2]
     assert [page.name for page in pages if f"(docs/{page.name})" not in table] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_row_has_strayed_from_its_table(page):
+    assert [text.content for text in inline(page, "text") if text.content.startswith("| ")] == []
