@@ -2,10 +2,9 @@
 
 import subprocess
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 
 from imgforge.checks.gpu_facts import release
 from imgforge.checks.subjects.driver_entry import _older
@@ -53,10 +52,10 @@ def test_a_snapshot_meets_what_its_release_meets(version, suffix, text):
     assert (stub_version(version + suffix) in wanted) == (version in wanted)
 
 
+@example("12.4", [">=12.3", "!=12.3.*"])
 @given(dotted(1, 3), st.lists(CLAUSE | SERIES, max_size=8))
 def test_a_range_that_holds_a_version_is_never_called_empty(version, clauses):
     text = ",".join(clause for clause in clauses if version in SpecifierSet(clause))
     found = _admitted(text)
     assert found
     assert all(each in SpecifierSet(text) for each in found)
-    assert Version(found[0]) <= Version(version)

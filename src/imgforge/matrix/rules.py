@@ -55,6 +55,9 @@ def _admitted(specifier: str, *others: str) -> tuple[str, ...]:
     for clause in SpecifierSet(",".join((specifier, *others))):
         release = Version(clause.version.removesuffix(".*")).release
         bounds |= {".".join(map(str, parts)) for parts in (release, (*release, 0, 0, 0, 1))}
+        if clause.version.endswith(".*"):  # a series ends where the next begins
+            following = (*release[:-1], release[-1] + 1)
+            bounds |= {".".join(map(str, parts)) for parts in (following, (*following, 0, 0, 0, 1))}
     return tuple(sorted((v for v in bounds if _meets(v, specifier)), key=Version))
 
 
