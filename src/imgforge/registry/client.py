@@ -72,6 +72,9 @@ class Registry:
     def put_manifest(self, name: Reference, manifest: Manifest) -> bool:
         """True if the registry itself lists the manifest among its subject's referrers."""
         response = self._put(name, manifest, retry=True)
+        # Distribution can miss a blob for the moment in which a rival uploads the same one.
+        if b"BLOB_UNKNOWN" in response.content and Backoff().wait():
+            response = self._put(name, manifest, retry=True)
         if not response.is_success:
             raise self._session.refusal(f"write {name}", response)
         return "OCI-Subject" in response.headers

@@ -107,6 +107,19 @@ def test_an_index_is_read_again_after_a_refused_write(front, registry, pinned, i
     assert attached(registry, pinned) == [REPORT.data, LOCK.data]
 
 
+def test_a_blob_that_is_missed_for_a_moment_loses_no_attachment(front, registry, pinned, image):
+    misses = [b'{"errors": [{"code": "MANIFEST_BLOB_UNKNOWN"}]}']
+
+    def answer(request):
+        if request.command == "PUT" and "/manifests/" in request.path and misses:
+            return request.reply(400, misses.pop())
+        return front.forward(request)
+
+    front.answer = answer
+    attach(front.registry, front.home, image, REPORT)
+    assert not misses and attached(registry, pinned) == [REPORT.data]
+
+
 def test_a_deleted_attachment_is_not_listed_and_blocks_no_other(registry, pinned, image):
     digest = attach(registry, pinned, image, REPORT)
     url = f"http://{pinned.host}/v2/{pinned.path}/manifests/{digest}"
