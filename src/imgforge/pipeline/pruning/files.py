@@ -89,6 +89,9 @@ def in_state(project: Project, others: Collection[str]) -> Iterator[Item]:
     for path in (*_named(root / "logs", r".+\.log"), *_named(root / "reports", r".+\.json")):
         if path.stem not in specs and path.stem not in others:
             yield file_item("state", path)
+    for path in _named(root / "turns", ".+"):
+        if path.name not in specs and path.name not in others:
+            yield file_item("state", path)
     for folder in _named(root / "images", ".+"):
         if folder.name in specs:
             current = project.private_folder(specs[folder.name]).name
