@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from imgforge.model.errors import InputError
+from imgforge.model.patience import allowed
 
 TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504})
 _AFTER_SCHEME = re.compile(r"(?<=://)\S+")
@@ -52,7 +53,7 @@ def client(timeout: float, context: ssl.SSLContext, *, proxies: bool = True) -> 
     try:
         return httpx.Client(
             verify=context,
-            timeout=timeout,
+            timeout=allowed(timeout),
             trust_env=proxies,
             headers={"User-Agent": "imgforge", "Accept-Encoding": "identity"},
         )

@@ -17,6 +17,7 @@ from imgforge.engine.mounts import keyed_dockerfile
 from imgforge.engine.remote import Builder
 from imgforge.engine.shared_layers import cache_options, is_inline, push_inline
 from imgforge.model.errors import ImageError, ServiceError
+from imgforge.model.patience import FACTOR, allowed
 from imgforge.model.progress import Progress
 from imgforge.model.reference import Reference
 
@@ -97,7 +98,8 @@ def _run(command: list[str], job: Build, progress: Progress) -> None:
     if exit_code == 0:
         return
     if exit_code is None:
-        raise ServiceError(f"the build of {job.name} ran out of time", fix=f"read {job.log}")
+        fix = f"read {job.log}; if it was only slow, set {FACTOR}=2"
+        raise ServiceError(f"the build of {job.name} ran out of time", fix=fix)
     kind = ImageError if any(words in tail for words in _STEP_FAILED) else ServiceError
     raise kind(f"the build of {job.name} failed", cause=tail, fix=f"the whole log is in {job.log}")
 
@@ -127,7 +129,7 @@ def _stream(
             expired.set()
             end(process.pid)
 
-        timer = threading.Timer(BUILD_TIMEOUT, stop)
+        timer = threading.Timer(allowed(BUILD_TIMEOUT), stop)
         timer.daemon = True
         timer.start()
         try:

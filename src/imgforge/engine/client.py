@@ -1,6 +1,7 @@
 """The connection to the engine, and its images."""
 
 import json
+import math
 import os
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,6 +23,7 @@ from imgforge.engine.halting import HaltableClient
 from imgforge.engine.streams import reader
 from imgforge.model.errors import ServiceError
 from imgforge.model.hashing import hash_value
+from imgforge.model.patience import allowed
 from imgforge.model.progress import SILENT, Progress
 from imgforge.model.reference import DIGEST, Reference
 
@@ -92,7 +94,7 @@ class Engine:
                 fix="start Docker 20.10 or later, or Podman's socket "
                 "(`systemctl --user start podman.socket`), or point DOCKER_HOST at one",
             ) from error
-        api.timeout = DEFAULT_TIMEOUT
+        api.timeout = math.ceil(allowed(DEFAULT_TIMEOUT))
         return cls(api, host)
 
     @cached_property

@@ -11,6 +11,7 @@ import httpx
 
 from imgforge.cache import network
 from imgforge.model.errors import InputError, ServiceError
+from imgforge.model.patience import allowed
 from imgforge.model.reference import DOCKER_HUB
 from imgforge.registry import certificates, challenges, refusals
 from imgforge.registry.backoff import UnreachableError, retrying
@@ -142,7 +143,7 @@ class Session:
             content = call.content() if callable(call.content) else call.content
             client = self._client(trusting=url.scheme == "https")
             request = client.build_request(
-                call.method, url, headers=headers, content=content, timeout=call.timeout
+                call.method, url, headers=headers, content=content, timeout=allowed(call.timeout)
             )
             try:
                 response = client.send(request, stream=True)

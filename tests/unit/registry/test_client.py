@@ -4,13 +4,14 @@ import base64
 import json
 import os
 import shutil
+import threading
 from email.utils import formatdate
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from imgforge.model.errors import ServiceError
+from imgforge.model.errors import InputError, ServiceError
 from imgforge.model.reference import Reference
 from imgforge.registry import backoff, credentials, session
 from imgforge.registry.client import Registry
@@ -202,3 +203,18 @@ def test_a_list_is_read_to_its_last_page_and_may_not_circle(serve):
         pages["last=b"] = (["c"], "?last=b")
         with pytest.raises(ServiceError, match="pages do not end"):
             registry.tags(Reference(server.host, "train"))
+
+
+@pytest.mark.tool_fault("small-image-limits")
+def test_the_time_limit_can_be_set(serve, monkeypatch):
+    over = threading.Event()
+    server = serve(lambda request: over.wait(30) or request.reply(200, MANIFEST))
+    monkeypatch.setenv("IMGFORGE_TIME_FACTOR", "0.002")
+    try:
+        with pytest.raises(ServiceError):
+            read(server)
+    finally:
+        over.set()
+    monkeypatch.setenv("IMGFORGE_TIME_FACTOR", "2x")
+    with pytest.raises(InputError, match="IMGFORGE_TIME_FACTOR"):
+        read(server)
