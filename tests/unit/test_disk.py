@@ -1,5 +1,6 @@
 """Room on the disk: the check before a build, and what prune takes from a cache."""
 
+import errno
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from imgforge.cache.store import Store
 from imgforge.engine.usage import Usage
 from imgforge.matrix import load
 from imgforge.model.errors import ServiceError
+from imgforge.model.report import Finding, Report
 from imgforge.pipeline import disk
 from imgforge.pipeline.project import Project
 from imgforge.pipeline.pruning import prune
@@ -174,3 +176,19 @@ def test_stale_state(store, tmp_path):
         put(mine.state(name))
     found = {item.name for item in in_state(mine, {"neighbour"})}
     assert found == {str(mine.state(name)) for name in stale}
+
+
+def test_a_failure_that_cannot_be_written_leaves_no_older_pass(tmp_path, monkeypatch):
+    def full(path, data):
+        raise OSError(errno.ENOSPC, "No space left on device", str(path))
+
+    (tmp_path / "matrix.yaml").write_text("version: 1\nimages: {a: {base: debian}}\n")
+    project = Project(load(tmp_path / "matrix.yaml"))
+    [spec] = project.matrix.images
+    good, bad = (Report("a", SPARE, None, (Finding("x", s, ""),)) for s in ("pass", "fail"))
+    project.write_report(good)
+    assert project.read_report(spec) == good
+    monkeypatch.setattr("imgforge.pipeline.project.write_atomically", full)
+    with pytest.raises(OSError):
+        project.write_report(bad)
+    assert project.read_report(spec) is None
