@@ -1,12 +1,15 @@
 """Several images at once, with a stand-in for the runner that only waits and records."""
 
 import os
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
+from imgforge.cache.tools import run_tool
+from imgforge.engine.halting import halt, raise_if_halted
 from imgforge.lock import lockfile
 from imgforge.matrix import load
 from imgforge.model import memo
@@ -156,3 +159,14 @@ def test_an_edit_that_keeps_size_and_mtime_is_hashed_again(tmp_path, monkeypatch
         file.write_text("new")
         os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert memo.hash_file_once(file) != old
+
+
+def test_a_halt_spares_the_programs_of_whoever_imported_imgforge():
+    with subprocess.Popen(["sleep", "600"]) as theirs, ThreadPoolExecutor() as pool:
+        try:
+            ours = pool.submit(run_tool, ["sleep", "600"])
+            halt([ours])
+            assert ours.result().returncode < 0 and theirs.poll() is None
+            raise_if_halted()
+        finally:
+            theirs.kill()

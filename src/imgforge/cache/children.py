@@ -14,6 +14,7 @@ from imgforge.cache.owner import has_ended, owner
 GRACE = 15
 # A shell costs next to nothing while it waits. Its input ends only when imgforge does.
 _WATCH = ("/bin/sh", "-c", 'read -r _ || exec "$@"', "imgforge-watch")
+_watched: set[int] = set()
 
 
 @contextmanager
@@ -21,6 +22,7 @@ def watched(child: "subprocess.Popen[str] | subprocess.Popen[bytes]") -> Iterato
     """Ends the child if the block is left by an exception, or never is."""
     name = owner(child.pid)
     try:
+        _watched.add(child.pid)
         with subprocess.Popen(
             [*_WATCH, sys.executable, "-m", __name__, name],
             stdin=subprocess.PIPE,
@@ -37,6 +39,13 @@ def watched(child: "subprocess.Popen[str] | subprocess.Popen[bytes]") -> Iterato
         if child.poll() is None:
             end(child.pid)
         raise
+    finally:
+        _watched.discard(child.pid)
+
+
+def own_programs() -> list[int]:
+    """The watched children and theirs. A program that imports imgforge has others of its own."""
+    return [pid for child in _watched.copy() for pid in (child, *descendants(child))]
 
 
 def end(pid: int) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from imgforge.cache.children import watched
 from imgforge.cache.network import redact
 from imgforge.model.errors import ServiceError
+from imgforge.model.patience import allowed
 
 TIMEOUT = 900
 
@@ -21,7 +22,7 @@ def run_tool(
     if_late: str = "",
 ) -> subprocess.CompletedProcess[str]:
     """The caller judges the exit code. `stderr` is safe to show. `if_late` is a timeout's fix."""
-    name = Path(command[0]).name
+    name, timeout = Path(command[0]).name, allowed(timeout)
     try:
         with (
             subprocess.Popen(
@@ -42,7 +43,9 @@ def run_tool(
             f"{name} is not installed", fix=f"run `sudo apt-get install {name}`"
         ) from None
     except subprocess.TimeoutExpired:
-        raise ServiceError(f"{title or name} did not finish in {timeout} s", fix=if_late) from None
+        raise ServiceError(
+            f"{title or name} did not finish in {timeout:g} s", fix=if_late
+        ) from None
     except OSError as error:
         raise ServiceError(f"cannot run {command[0]}", cause=str(error.strerror)) from error
     return subprocess.CompletedProcess(command, process.returncode, output, redact(errors))

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from imgforge.model.text import some
+
 Gap = Mapping[str, Any]
 _TORCH_SYMBOL = re.compile(r"_Z[A-Z]*(2at|3c10|4c10d|5torch|6caffe2)")
 
 
 def describe(gaps: Iterable[Gap], limit: int = 6) -> list[str]:
-    lines = list(dict.fromkeys(map(_line, gaps)))
-    return lines if len(lines) <= limit else [*lines[:limit], f"and {len(lines) - limit} more"]
+    return some(list(dict.fromkeys(map(_line, gaps))), limit)
 
 
 def is_about_torch(gap: Gap) -> bool:

@@ -39,7 +39,3 @@ def is_ours(expectation: Expectation, name: str, result: Result) -> bool:
     """A failure counts unless it is the base's alone, in a package that nobody named."""
     pinned = (pin.replace("-", "_") for pin in expectation.pins)
     return not inherited(expectation, name) or name in named(expectation) or blames(result, pinned)
-
-
-def some(lines: list[str], most: int = 12) -> list[str]:
-    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most} more"]

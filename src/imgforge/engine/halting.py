@@ -12,7 +12,7 @@ import docker
 import docker.errors
 import requests
 
-from imgforge.cache.children import descendants, is_contained, kill
+from imgforge.cache.children import is_contained, kill, own_programs
 from imgforge.cache.pool import network_pool
 
 _INTERVAL = 2
@@ -56,19 +56,26 @@ def halt(running: Collection[Future[Any]]) -> None:
     """Ends this process's own containers and programs, until that work has ended."""
     if threading.current_thread() is not threading.main_thread():
         return  # the main thread is doing it
-    while not all(future.done() for future in running):
-        _halted.set()
+    futures = list(running)
+
+    def resume_if_ended(_: object = None) -> bool:
+        if ended := all(future.done() for future in futures):
+            _halted.clear()
+        return ended
+
+    _halted.set()
+    for future in futures:  # a second Ctrl-C leaves the loop below
+        future.add_done_callback(resume_if_ended)
+    while not resume_if_ended():
         _end_all()
-        wait(running, _INTERVAL)
-    _halted.clear()
+        wait(futures, _INTERVAL)
 
 
 def _end_all() -> None:
-    # Containers first: one of the programs may be the ssh that reaches the engine.
     for container, api in _containers.copy().items():
         with suppress(docker.errors.DockerException, requests.RequestException):
             api.remove_container(container, v=True, force=True)
-    programs = list(descendants(os.getpid()))
+    programs = own_programs()
     # As in `children.end`, Podman's steps go first, so that it cleans up after them.
     if steps := [pid for pid in programs if is_contained(pid) and pid not in _told]:
         _told.update(steps)

@@ -8,9 +8,9 @@ from imgforge.cache.download import Wanted, fetch
 from imgforge.lock.session import Session
 from imgforge.model.errors import InputError
 from imgforge.model.lock import Artifact
+from imgforge.model.platforms import MACHINES
 from imgforge.model.spec import Download, ImageSpec
 
-MACHINES = {"linux/amd64": "x86_64", "linux/arm64": "aarch64"}
 _OFED_HOME = "https://content.mellanox.com/ofed"
 _DOCA_HOME = "https://www.mellanox.com/downloads/DOCA"
 _DOCA_BUILD = r"\d+\.\d+\.\d+-\d+-\d+\.\d+"

@@ -8,7 +8,7 @@ from imgforge.lock.apt import resolve_apt
 from imgforge.lock.base import BaseFacts, measure, resolve_base
 from imgforge.lock.builders import Builders
 from imgforge.lock.fetch import fetch_files
-from imgforge.lock.files import MACHINES, needs_file, resolve_file, stated_download
+from imgforge.lock.files import needs_file, resolve_file, stated_download
 from imgforge.lock.inheritance import Inheritance
 from imgforge.lock.inputs import input_hashes
 from imgforge.lock.lockfile import validate
@@ -19,6 +19,7 @@ from imgforge.lock.upgrade import Upgrade
 from imgforge.lock.upstreams import resolve_upstream
 from imgforge.lock.uv import Target
 from imgforge.model.lock import FORMAT, Artifact, Lock, LockedApt, LockedPython, Source
+from imgforge.model.platforms import MACHINES
 from imgforge.model.spec import ImageSpec
 from imgforge.render.packages import apt_requests
 

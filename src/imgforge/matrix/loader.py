@@ -17,10 +17,10 @@ from imgforge.matrix.reader import read
 from imgforge.matrix.substitution import names_in
 from imgforge.matrix.tables import BaseFacts, Tables, builtin_tables
 from imgforge.model.errors import InputError
+from imgforge.model.platforms import platform_of
 from imgforge.model.spec import ImageSpec, Matrix
 
 _KEYS = ("version", "repository", "tables", "clusters", "images")
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def load(path: Path, native_platform: str | None = None) -> Matrix:
@@ -36,8 +36,7 @@ def load(path: Path, native_platform: str | None = None) -> Matrix:
 
 
 def _host_platform() -> str:
-    machine = platform.machine().lower()
-    return f"linux/{_ARCHITECTURES.get(machine, machine)}"
+    return platform_of(platform.machine().lower())
 
 
 def _load(path: Path, native: str, problems: Problems) -> Matrix:

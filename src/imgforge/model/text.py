@@ -1,4 +1,4 @@
-"""Makes text from outside safe to show."""
+"""Makes text from outside safe to show, and short enough."""
 
 import re
 import unicodedata
@@ -19,3 +19,7 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
+
+
+def some(lines: list[str], most: int = 12) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most} more"]

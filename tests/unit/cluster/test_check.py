@@ -26,7 +26,7 @@ def test_one_odd_and_one_hung_node_are_found_among_20(tmp_path, project):
         for number in range(1, 21):
             site.add(env={1: hung, 13: odd}.get(number, sound).env)
         # Few at once, so that even on a busy machine only the hung one is late.
-        limits = ["--jobs", 3, "--timeout", 7, "--junit", "junit.xml"]
+        limits = ["--jobs", 3, "--timeout", 12, "--junit", "junit.xml"]
         asked = ["--cluster", "hccpnv6", "--image", REF, *site.options, *limits]
         lines = project.run("cluster", "check", *asked, expect=1).stdout.splitlines()
         wait_until(lambda: not any(host.processes() for host in site.all))

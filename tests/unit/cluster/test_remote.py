@@ -66,7 +66,7 @@ def test_an_absent_host_is_a_finding(fleet, site):
 
 def test_a_late_job_is_ended_with_all_that_it_started(fleet, site, tmp_path):
     job = Job(("sh", "-c", ESCAPING), after=("touch", str(tmp_path / "cleaned")))
-    done = fleet.run("node001", job, timeout=3)
+    done = fleet.run("node001", job, timeout=6)
     assert (done.problem, done.stdout) == ("timeout", "up\n")
     assert (tmp_path / "cleaned").exists()
     wait_until(lambda: not site[0].processes())

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from imgforge.checks.frame import check, verdict
-from imgforge.checks.python_packages import inherited, some
+from imgforge.checks.python_packages import inherited
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Inventory
 from imgforge.model.report import Finding
+from imgforge.model.text import some
 
 _CUDA_FLAVOUR = re.compile(r"-cu(?:da)?(\d+)")
 

@@ -7,12 +7,13 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from imgforge.checks.frame import check, verdict
-from imgforge.checks.python_packages import blames, inherited, named, some
+from imgforge.checks.python_packages import blames, inherited, named
 from imgforge.checks.results import Result, explain, needs_driver
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Inventory
 from imgforge.model.limits import satisfies
 from imgforge.model.report import Finding
+from imgforge.model.text import some
 from imgforge.probe.distributions import canonical
 
 

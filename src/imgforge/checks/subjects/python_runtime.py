@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 
 from imgforge.checks.frame import check, verdict
-from imgforge.checks.python_packages import is_ours, named, some, table
+from imgforge.checks.python_packages import is_ours, named, table
 from imgforge.checks.results import Result, broken_torch, explain, needs_driver, severity, tail
 from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Inventory
 from imgforge.model.report import Finding
+from imgforge.model.text import some
 
 # How an error shows that a module was built for something else, and the package that this is.
 _MISMATCHES = (

@@ -13,11 +13,14 @@ from imgforge.cli.console import Console
 from imgforge.cluster.fleet import Fleet
 from imgforge.cluster.nccl import judge, session
 from imgforge.model.fabric import FabricResult
+from imgforge.model.files import read_bytes
+from imgforge.node import hostlist
 from imgforge.publish.fabric import dump
 from imgforge.publish.signing import check_signer
 from imgforge.report import chart as charts
 from imgforge.report import junit as junit_format
 
+MOST_LOG = 256 << 20
 _FOR_SAVED = ("saved", "image", "cluster", "vouched", "chart", "junit", "as_json")
 
 
@@ -60,7 +63,7 @@ def _or_saved(on_nodes: Callable[..., int]) -> Callable[..., int]:
                 raise click.UsageError(
                     f"--read runs nothing, so {option.opts[0]} does not go with it"
                 )
-        seen = judge.saved({str(p): p.read_text("utf-8", "replace") for p in given["saved"]})
+        seen = judge.saved({str(p): _log(p) for p in given["saved"]})
         tag, cluster = given["image"] or "nccl-tests", profiles.profile(file, given["cluster"])
         result = judge.judge(seen, cluster, tag, given["vouched"])
         return _finish(result, given["chart"], given["junit"], given["as_json"])
@@ -164,3 +167,7 @@ def _finish(result: FabricResult, chart: Path | None, junit: Path | None, as_jso
     if chart:
         write_atomically(chart, charts.picture(result, page=chart.suffix == ".html"))
     return 0 if result.report.passed else 1
+
+
+def _log(path: Path) -> str:
+    return hostlist.decode(read_bytes(path, "name a file with the output of nccl-tests", MOST_LOG))

@@ -7,13 +7,12 @@ from imgforge.cluster.check import pods
 from imgforge.cluster.fleet import Fleet
 from imgforge.cluster.remote import Job
 from imgforge.model.errors import InputError
+from imgforge.model.platforms import platform_of
 from imgforge.model.reference import Reference
 from imgforge.model.report import Finding
 from imgforge.publish.repository import Held
 from imgforge.publish.viewing import images_of
 from imgforge.registry.client import Registry
-
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ def pin(name: Reference, fleet: Fleet) -> Subject:
     if len(images) > 1:
         done = fleet.map(lambda node: fleet.run(node, Job(("uname", "-m"))), fleet.nodes)
         said = {each.stdout.strip() for each in done if each.code == 0}
-        platforms = sorted(f"linux/{_ARCHITECTURES.get(word, word)}" for word in said)
+        platforms = sorted(map(platform_of, said))
         images = [image for image in images if [image.platform] == platforms]
         if len(images) != 1:
             raise InputError(

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from imgforge.cache.children import end, watched
 from imgforge.model.errors import ServiceError
 
 TIMEOUT = 4 * 3600
@@ -41,24 +42,26 @@ def feeding(
             command, env=env, cwd=cwd, stdin=subprocess.PIPE, stdout=log, stderr=log
         )
         assert process.stdin
-        timer = threading.Timer(TIMEOUT, process.kill)
+        timer = threading.Timer(TIMEOUT, end, [process.pid])
         timer.daemon = True
         timer.start()
         try:
-            yield process.stdin
-            process.stdin.close()
-            process.wait()
-        except BaseException as error:
-            # A write fails when the program has stopped, and then its own words say more.
-            broken = isinstance(error.__cause__ or error, BrokenPipeError)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(5 if broken else 0)
-            process.kill()
-            process.wait()
-            if not broken or process.returncode == 0:
-                raise
+            with watched(process):
+                try:
+                    yield process.stdin
+                    process.stdin.close()
+                except Exception as error:
+                    # A write fails when the program has stopped, and then its own words say more.
+                    if not isinstance(error.__cause__ or error, BrokenPipeError):
+                        raise
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(5)
+                    if not process.returncode:
+                        raise
+                process.wait()
         finally:
             timer.cancel()
+            process.wait()
             with suppress(BrokenPipeError):
                 process.stdin.close()
         if process.returncode != 0:
