@@ -19,7 +19,8 @@ class _Member(tarfile.TarInfo):
             raise tarfile.ReadError(f"a header gives the size {self.size}")
         try:
             member: tarfile.TarInfo = super()._proc_member(tar)  # type: ignore[misc]
-        except (ValueError, IndexError, RecursionError) as error:
+        # tarfile would take a HeaderError for the archive's end, and the rest would go unscanned.
+        except (ValueError, IndexError, RecursionError, tarfile.HeaderError) as error:
             raise tarfile.ReadError(f"a header is damaged: {error}") from None
         if member.size < 0:
             raise tarfile.ReadError(f"a pax record gives the size {member.size}")
