@@ -83,7 +83,6 @@ class Day:
                 stdout=file,
                 stderr=file,
                 # A shell's background job would inherit that Ctrl-C is ignored.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         self.runs.append(Run(process, log))
         try:

@@ -80,8 +80,7 @@ from imgforge.cluster.fleet import *
 with Fleet(Route(ssh_config=Path({str(site.ssh_config)!r})), ["node001"], timeout=600) as fleet:
     fleet.map(lambda node: fleet.run(node, Job(("sh", "-c", {ESCAPING!r}))), fleet.nodes)
 """
-    restore = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    with subprocess.Popen([sys.executable, "-c", restore + program]) as caller:
+    with subprocess.Popen([sys.executable, "-c", program]) as caller:
         wait_until(lambda: {"sleep 600", "sleep 601"} <= set(site[0].processes()))
         caller.send_signal(ending)
     wait_until(lambda: not site[0].processes())
