@@ -13,7 +13,7 @@ OVER_SSH = Cluster("mpi", launcher="ssh")
 UNDER_SLURM = Cluster("slurm", launcher="pmix")
 MOVE_PLUGIN = "RUN mv /opt/hpcx/nccl_rdma_sharp_plugin/lib /opt/plugin && ldconfig"
 ENTRYPOINT = ["COPY entry /", 'ENTRYPOINT ["/entry"]']
-TOOL = {"tool": ROOT / "templates/tools/keep-environment"}
+TOOL = {name: ROOT / "templates/tools" / name for name in ("keep-environment", "tidy", "clock")}
 
 
 def entry(script):
@@ -25,7 +25,7 @@ def last_steps():
     text = (ROOT / "images/debian12-torch2.3/Dockerfile").read_text()
     steps = text[text.index("ENV PYTHONNOUSERSITE") :]
     return [
-        "COPY tool /.tools/keep-environment",
+        f"COPY {' '.join(TOOL)} /.tools/",
         steps.replace(" --mount=source=tools,target=/.tools", ""),
     ]
 
