@@ -7,7 +7,7 @@ import pytest
 
 from tests.project import Project, blocking, text_of
 from tests.services.machines import DEVICES, NAMES, PACKAGES, machines
-from tests.unit.cluster.test_remote import wait_until
+from tests.waiting import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
