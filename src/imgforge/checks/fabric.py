@@ -14,7 +14,7 @@ def profile(expectation: Expectation) -> Cluster:
 
 
 def has_rdma(expectation: Expectation) -> bool:
-    return profile(expectation).nic not in (None, "none")
+    return profile(expectation).has_rdma
 
 
 def wanted_provider(expectation: Expectation) -> str | None:

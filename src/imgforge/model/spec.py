@@ -33,6 +33,10 @@ class Cluster:
     launch: Launch = field(default_factory=Launch, compare=False)
     floors: Floors = field(default_factory=Floors, compare=False)
 
+    @property
+    def has_rdma(self) -> bool:
+        return self.nic not in (None, "none")
+
 
 @dataclass(frozen=True)
 class Base:

@@ -1,6 +1,5 @@
 """The launch for Apptainer: a line for one node, and a script for sbatch for many."""
 
-from imgforge.cluster.flags import has_rdma
 from imgforge.cluster.launch import batch, shell
 from imgforge.cluster.launch.plan import RDMA_DEVICES, Plan
 from imgforge.model.errors import InputError
@@ -13,7 +12,7 @@ def written(plan: Plan) -> str:
         image = f"docker://{name.with_digest(name.digest) if name.digest else name}"
     # Without --no-eval, a shell in the container expands the variables and the arguments again.
     flags = ["--no-eval", *(["--nv"] if plan.cluster.gpu else [])]
-    if has_rdma(plan.cluster):
+    if plan.cluster.has_rdma:
         flags += ["--bind", RDMA_DEVICES]
     for target, source in plan.cluster.launch.mounts.items():
         flags += ["--bind", f"{source}:{target}"]

@@ -5,7 +5,6 @@ from typing import Any
 
 import yaml
 
-from imgforge.cluster.flags import has_rdma
 from imgforge.cluster.launch.plan import MASTER_PORT, Plan
 
 GPU = "nvidia.com/gpu"
@@ -30,7 +29,7 @@ def written(plan: Plan) -> str:
 
 def guesses_rdma_resource(plan: Plan) -> bool:
     """Only a device plugin can open a device to an unprivileged pod; a hostPath cannot."""
-    return has_rdma(plan.cluster) and not plan.privileged and not plan.cluster.launch.rdma_resource
+    return plan.cluster.has_rdma and not plan.privileged and not plan.cluster.launch.rdma_resource
 
 
 def _object(plan: Plan, version: str, kind: str, spec: Object) -> Object:
@@ -53,7 +52,7 @@ def _pod(plan: Plan) -> Object:
         pod["affinity"] = {
             "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}
         }
-    if has_rdma(plan.cluster):  # RoCE's addresses are those of the host's interfaces
+    if plan.cluster.has_rdma:  # RoCE's addresses are those of the host's interfaces
         pod |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
     if plan.gpus:
         pod["tolerations"] = [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}]
@@ -74,7 +73,7 @@ def _container(plan: Plan) -> Object:
     elif resource := plan.cluster.launch.rdma_resource:
         limits[resource] = 1
     security: Object = {"privileged": True} if plan.privileged else {}
-    if plan.cluster.gpu or has_rdma(plan.cluster):  # a pod has no ulimits; this lifts memlock
+    if plan.cluster.gpu or plan.cluster.has_rdma:  # a pod has no ulimits; this lifts memlock
         security["capabilities"] = {"add": ["IPC_LOCK"]}
     container = {
         "name": "main",

@@ -2,7 +2,6 @@
 
 import re
 
-from imgforge.cluster.flags import has_rdma
 from imgforge.cluster.launch import batch
 from imgforge.cluster.launch.plan import RDMA_DEVICES, Image, Plan
 from imgforge.model.errors import InputError
@@ -17,7 +16,7 @@ def written(plan: Plan) -> str:
 
 def options(cluster: Cluster, image: Image) -> list[list[str]]:
     """For srun, in lines."""
-    mounts = {RDMA_DEVICES: RDMA_DEVICES} if has_rdma(cluster) else {}
+    mounts = {RDMA_DEVICES: RDMA_DEVICES} if cluster.has_rdma else {}
     mounts |= cluster.launch.mounts
     pairs = ",".join(f"{source}:{target}" for target, source in mounts.items())
     if re.search(r"\s", pairs):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from imgforge.cluster.flags import has_rdma
 from imgforge.cluster.fleet import Fleet
 from imgforge.cluster.inside import Inside
 from imgforge.cluster.launch import pyxis
@@ -40,7 +39,7 @@ class Request:
     @property
     def span(self) -> tuple[int, int]:
         """Large enough to fill the link, and small enough for a row to end in time."""
-        most = 16 << 20 if self.backend == "gloo" else 1 << (30 if has_rdma(self.cluster) else 27)
+        most = 16 << 20 if self.backend == "gloo" else 1 << (30 if self.cluster.has_rdma else 27)
         return self.sizes or (1 << 10, most)
 
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from imgforge.cluster.flags import has_rdma
 from imgforge.model.report import Finding, Status
 from imgforge.model.spec import Cluster
 from imgforge.probe.nccl_log import read_log
@@ -37,7 +36,7 @@ def judge_transport(
         if any(not _RDMA.fullmatch(name) and name not in vouched for name in named[host])
     ]
     paths = ", ".join(sorted(set().union(*used.values()))) or _NVLINK
-    wanted = has_rdma(cluster)
+    wanted = cluster.has_rdma
     doubt: Status = "fail" if wanted else "warn"
 
     def finding(status: Status, summary: str, hosts: list[str], fix: str) -> Finding:
