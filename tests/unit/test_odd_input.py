@@ -68,6 +68,14 @@ def test_a_key_is_found_behind_headers_and_headers_alone_do_not_stall():
     assert not list(known_forms(BEGIN + b"name: value \n" * 100))
 
 
+@pytest.mark.parametrize(
+    "rest",
+    ["me:SECRET?@host/f", "me:a?SECRET@host/f", "host/f?by=a@SECRET", "host/f?SECRET&by=a@b"],
+)
+def test_a_url_that_reads_two_ways_shows_neither_secret(rest):
+    assert redact(f"GET https://{rest} failed") == "GET https://*** failed"
+
+
 def test_long_repeats_do_not_stall():
     word = "http://" * 300_000
     assert redact(word) == word

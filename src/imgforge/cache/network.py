@@ -17,7 +17,13 @@ _AFTER_SCHEME = re.compile(r"(?<=://)\S+")
 
 def redact(text: str) -> str:
     """The text without its URLs' credentials, or their queries, where signed links keep theirs."""
-    return _AFTER_SCHEME.sub(lambda rest: rest[0].rpartition("@")[2].partition("?")[0], text)
+    return _AFTER_SCHEME.sub(lambda rest: _public_part(rest[0]), text)
+
+
+def _public_part(rest: str) -> str:
+    login, _, place = rest.rpartition("@")
+    # A ? before the @ is in a password, or starts a query. Either side may then be the secret.
+    return "***" if "?" in login else place.partition("?")[0]
 
 
 def signed_in(url: str, index_url: str | None) -> str:
