@@ -2,11 +2,11 @@
 
 import os
 import tarfile
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from imgforge.cache.store import Blob, Store
+from imgforge.cache.temporary import temporary_folder
 from imgforge.model.generated import is_generated
 from imgforge.model.hashing import hash_file, hash_value
 from imgforge.model.spec import SourceBuild
@@ -54,8 +54,9 @@ def origin(build: SourceBuild) -> str:
 
 def store_folder(folder: Path, store: Store, *, local: bool) -> Blob:
     """`local` leaves out what building in a working copy leaves there."""
-    with tempfile.NamedTemporaryFile(prefix="imgforge-") as file:
-        with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
+    with temporary_folder() as scratch:
+        file = Path(scratch, "source.tar")
+        with tarfile.open(file, mode="w", format=tarfile.GNU_FORMAT) as archive:
             for path in _entries(folder, folder, local):
                 member = tarfile.TarInfo(f"source/{path.relative_to(folder)}")
                 member.mode, member.mtime = _mode(path), _TIME
@@ -66,5 +67,4 @@ def store_folder(folder: Path, store: Store, *, local: bool) -> Blob:
                     member.size = path.stat().st_size
                     with path.open("rb") as content:
                         archive.addfile(member, content)
-        file.flush()
-        return store.add_file(Path(file.name))
+        return store.add_file(file)
