@@ -16,9 +16,12 @@ from imgforge.engine import container
 from imgforge.engine.bounds import MEMORY, PROCESSES, Bounds
 from imgforge.engine.container import OUTPUT_LIMIT, RESULTS, Job
 from imgforge.model.errors import InputError
+from imgforge.model.expectation import Expectation
 from imgforge.model.inventory import Run
+from imgforge.model.progress import Progress
 from imgforge.model.spec import Workload
 from imgforge.pipeline.probing import take_inventory
+from imgforge.pipeline.verify import verify_image
 
 PROGRAMS = ("bash", "dash", "cat", "head", "tail", "sleep", "ln", "rm")
 # The pause is for the engine, which can miss a kill that comes with the container's end.
@@ -115,8 +118,36 @@ def test_too_many_processes_are_a_finding(engine, inside, monkeypatch):
     assert status == "error" and f"30 processes and threads ({PROCESSES})" in summary
 
 
+@pytest.fixture
+def warnings_of_verify(engine, image, monkeypatch):
+    monkeypatch.setattr(engine, "unenforced", set())
+    monkeypatch.setenv(MEMORY, "1G")
+
+    def verify():
+        said, progress = [], Progress()
+        progress.say = said.append
+        verify_image(engine, image, Expectation("small"), progress, only=[python.id])
+        return [line for line in said if line.startswith("warning")]
+
+    return verify
+
+
+def test_a_limit_that_the_engine_drops_is_told(engine, warnings_of_verify, monkeypatch):
+    needs(engine, "MemoryLimit")
+    needs(engine, "PidsLimit")
+    assert warnings_of_verify() == []
+    configure = engine.api.create_host_config
+    monkeypatch.setattr(
+        engine.api, "create_host_config", lambda pids_limit, **others: configure(**others)
+    )
+    [warning] = warnings_of_verify()
+    assert "no limit on the processes of" in warning
+
+
 @pytest.mark.slow
-def test_an_engine_that_cannot_set_limits_runs_without(engine, inside, monkeypatch):
+def test_an_engine_that_cannot_set_limits_runs_without(
+    engine, inside, warnings_of_verify, monkeypatch
+):
     start = engine.api.start
 
     def start_without_controllers(id):
@@ -126,6 +157,8 @@ def test_an_engine_that_cannot_set_limits_runs_without(engine, inside, monkeypat
 
     monkeypatch.setattr(engine.api, "start", start_without_controllers)
     assert inside("echo ran").output == "ran\n"
+    [warning] = warnings_of_verify()
+    assert "no limit on the memory or processes of" in warning
 
 
 def test_limits_follow_the_machine_or_the_variables(engine, monkeypatch):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +41,11 @@ class Bounds:
             "pids_limit": self.processes,
         }
         return {name: value for name, value in limits.items() if value}
+
+    def dropped(self, host_config: Mapping[str, Any]) -> set[str]:
+        """The limits that a container with these settings, as the engine gives them, lacks."""
+        limits = {"memory": (self.memory, "Memory"), "processes": (self.processes, "PidsLimit")}
+        return {name for name, (asked, key) in limits.items() if asked and not host_config.get(key)}
 
     def reached(self, out_of_memory: bool, failure: str) -> str:
         """A last line for the container's output, or nothing. `failure`: what a failed one said."""

@@ -79,6 +79,7 @@ class Engine:
     def __init__(self, api: docker.APIClient, host: str | None) -> None:
         self.api = api
         self.host = host
+        self.unenforced: set[str] = set()  # the limits that its containers have had to run without
         self._config_digests: dict[str, str] = {}
 
     @classmethod

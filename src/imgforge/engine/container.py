@@ -63,12 +63,14 @@ def run(engine: Engine, job: Job) -> Outcome:
     """A command that cannot start, such as one that the image lacks, gives exit code 127."""
     clear_orphans(engine)
     with engine_errors(f"run a container of {job.image}"):
+        bounds = Bounds.of(engine)
         try:
-            return _run(engine, job, Bounds.of(engine))
+            return _run(engine, job, bounds)
         except docker.errors.APIError as error:
             # Docker drops a limit that it has no controller for. Nested and rootless engines fail.
             if "cgroup" not in str(error.explanation).lower():
                 raise
+        engine.unenforced |= bounds.dropped({})
         return _run(engine, job, Bounds())
 
 
@@ -180,8 +182,10 @@ def _start(engine: Engine, container: str, job: Job, bounds: Bounds) -> Outcome:
     results, whole = _results(engine, container)
     if not whole:
         output += f"\n{LIMIT_REACHED}{RESULT_LIMIT >> 20} MiB or {MOST_RESULTS} files of results"
-    state = engine.api.inspect_container(container)["State"]
-    output += bounds.reached(bool(state.get("OOMKilled")), output[-1 << 14 :] if exit_code else "")
+    described = engine.api.inspect_container(container)
+    engine.unenforced |= bounds.dropped(described["HostConfig"])
+    out_of_memory = bool(described["State"].get("OOMKilled"))
+    output += bounds.reached(out_of_memory, output[-1 << 14 :] if exit_code else "")
     return Outcome(None if expired.is_set() else exit_code, output, results)
 
 

@@ -48,6 +48,8 @@ def verify_image(
     with progress.stage("verify"):
         examined = Examined(engine, info, expectation, request, gpus, progress, companion)
         inventory = _measure(examined, chosen)
+    if unbounded := " or ".join(sorted(engine.unenforced)):
+        progress.say(f"warning: this engine sets no limit on the {unbounded} of the image's tests")
     if not inventory.no_probe and any(c.id in ("workload.*", "smoke.*") for c in chosen):
         entrypoint = inventory.bad_entrypoint is None
         with progress.stage("smoke tests"):
