@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -71,6 +72,8 @@ def main() -> NoReturn:
     gc.set_threshold(50_000)
     # httpx loads its own command line, and with it rich and pygments, unless that import fails.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    if "_IMGFORGE_COMPLETE" in os.environ:
+        importlib.import_module("imgforge.cli.completion")  # which mends click's reading of bash
     try:
         sys.exit(imgforge.main(prog_name="imgforge", standalone_mode=False))
     except click.ClickException as error:

@@ -59,6 +59,8 @@ def test_bash(shell, tmp_path):
         "show --j": "--json",
         "show ": "train1 train2",
         "cluster check --cluster h": "h100-ib hccpnv6 home",
+        "cluster check --cluster = ho": "home",  # as bash splits --cluster=ho
+        "--file = broken.yaml show --j": "--json",
         "explain rdma.prov": "rdma.provider",
         "-f broken.yaml show ": "",
     }

@@ -25,10 +25,9 @@ names = "SLURMD_NODENAME NODE_RANK NODES MASTER_ADDR MASTER_PORT X NCCL_IB_TC CU
 print(json.dumps([sys.argv[1:], {name: os.environ[name] for name in names.split()}]))
 """
 CALLER = """
-import signal, sys
+import sys
 from imgforge.cluster.fleet import *
 from imgforge.cluster.roster import roster
-signal.signal(signal.SIGINT, signal.default_int_handler)
 route = Route("srun", python=sys.executable)
 job = Job(("sh", "-c", sys.argv[2]), after=tuple(sys.argv[3:]))
 with Fleet(route, roster(route, None, sys.argv[1], None), timeout=100) as fleet:
