@@ -32,7 +32,7 @@ def _unique(specs: Sequence[ImageSpec], problems: Problems) -> dict[str, ImageSp
         elif differing:
             fix = f"put {{{{ {differing[0]} }}}} in `tag`"
         else:
-            fix = "remove the repeated value from `matrix`"
+            fix = "remove the repeat from `matrix` or `include`"
         error = InputError(
             f"duplicate tag {spec.tag}",
             cause=f"{label(spec)} has the same tag as {label(other)} ({other.place('tag')})",
