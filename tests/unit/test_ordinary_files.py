@@ -160,9 +160,10 @@ def test_addresses_share_a_login_through_an_anchor(saved):
     [
         ("\napt: \x1b", r":2:(?s:.*)control character"),
         ("apt:\xa0{}\nfiles: {}", "no-break space"),
+        ("<<<<<<< HEAD\napt: {}\n=======\n", "merge conflict"),
         ("apt: {a: &a {<<: *a}}", "too deep"),
     ],
-    ids=["escape", "no-break space", "cycle"],
+    ids=["escape", "no-break space", "conflict", "cycle"],
 )
 def test_a_slip_in_the_configuration_is_named(saved, text, said):
     saved(text.encode())

@@ -14,6 +14,7 @@ import yaml
 from imgforge.model.errors import InputError, Place
 from imgforge.model.files import is_absent, read_text
 from imgforge.model.reference import Reference
+from imgforge.model.yaml_slips import fix_for_slip
 
 SNAPSHOT_FIELDS = ("archive", "pool", "file", "name", "version", "sha256")
 _SECTIONS = ("indexes", "apt", "snapshots", "files", "registries")
@@ -127,10 +128,8 @@ class _Reader:
             line = mark.line if mark else text.count("\n", 0, getattr(error, "position", 0))
             if not mark:
                 fix = "delete the control character on this line"
-            elif re.search(r"(?m)^ *\xa0|:\xa0", text):
-                fix = "replace each no-break space (U+00A0) with a plain space"
-            elif re.search(r"(?m)^```", text):
-                fix = "delete the ``` lines, which belong to Markdown"
+            elif slip := fix_for_slip(text.split("\n"), line + 1):
+                fix = slip
             else:
                 fix = "indent with spaces, and quote a value that holds any of * & ! % @ { } #"
             place = Place(self.file, line + 1)

@@ -11,6 +11,7 @@ from imgforge.matrix.nodes import List, Map, Node, Null, Text, as_list, as_map, 
 from imgforge.matrix.problems import Problems
 from imgforge.model.errors import InputError, Place
 from imgforge.model.files import read_text
+from imgforge.model.yaml_slips import fix_for_slip
 
 MAX_DEPTH = 32
 
@@ -83,16 +84,8 @@ class _Builder:
     def syntax_error(self, line: int, cause: str) -> InputError:
         source = self.lines[line - 1] if line <= len(self.lines) else ""
         unquoted = re.sub(r"\"[^\"]*\"|'[^']*'|\s#.*", "", source[:1000])
-        if "\t" in source[: len(source) - len(source.lstrip())]:
-            fix = "indent with spaces, not tabs"
-        elif source.startswith("```") or self.lines[0].startswith("```"):
-            fix = "delete the ``` lines, which belong to Markdown"
-        elif any(near.startswith("<<<<<<< ") for near in self.lines):
-            fix = "resolve the merge conflict that begins with <<<<<<<"
-        elif any(re.search(r"\w\uff1a", near) for near in self.lines[max(line - 2, 0) : line]):
-            fix = "replace the full-width colon (U+FF1A) here or just above with ': '"
-        elif any(re.search(r"^ *\xa0|:\xa0", near) for near in self.lines[max(line - 3, 0) : line]):
-            fix = "replace the no-break space (U+00A0) here or just above with a plain space"
+        if slip := fix_for_slip(self.lines, line):
+            fix = slip
         elif found := _NEEDS_QUOTES.search(unquoted):
             fix = f'quote the value: "{found[0]}"'
         else:
