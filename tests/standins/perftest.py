@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 RULE = "-" * 87
+NO_CLOCK = "Correlation coefficient r^2: 0.890897 < 0.9"
 LATENCY_HEADING = (
     " #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]    t_avg[usec]"
     "    t_stdev[usec]   99% percentile[usec]   99.9% percentile[usec] "
@@ -46,8 +47,18 @@ def calls(node):
     return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
 
 
+def _next_word(path):
+    word, *later = path.read_text().split() if path.exists() else ["390"]
+    if later:
+        path.write_text(" ".join(later))
+    return word
+
+
 def main(folder, program, *words):
-    """FOLDER/DEVICE holds a client's bandwidth, or `hang`."""
+    """FOLDER/DEVICE holds a client's bandwidth, `hang` or `untimed`: a word for each run.
+
+    The last word stays for all further runs.
+    """
     with Path(folder, "perftest.log").open("a") as log:
         call = {"line": " ".join([program, *words]), "cores": sorted(os.sched_getaffinity(0))}
         log.write(f"{json.dumps(call)}\n")
@@ -61,11 +72,13 @@ def main(folder, program, *words):
     with socket.socket() as peer:
         if peer.connect_ex((words[-1], int(port))):
             sys.exit(f"Couldn't connect to {words[-1]}:{port}")
-        told = Path(folder, device).read_text().strip() if Path(folder, device).exists() else "390"
         if program == "ib_send_lat":
             print(f"{LATENCY_HEADING}\n{latency_row(2, 3.25)}{RULE}")
-        elif told == "hang":
+        elif (told := _next_word(Path(folder, device))) == "hang":
             time.sleep(600)
+        elif told == "untimed":
+            print(NO_CLOCK, file=sys.stderr)
+            print(bandwidth_table(0))
         else:
             print(bandwidth_table(float(told)))
 

@@ -67,6 +67,19 @@ def test_each_fault_is_named_and_every_sound_port_is_measured(site, project):
     wait_until(lambda: not any(host.processes() for host in site.all))
 
 
+@pytest.mark.slow
+def test_a_run_that_perftest_could_not_time_is_repeated(site, project):
+    _, client = add(site, bonds=2), add(site, bonds=2)
+    client.write("mlx5_bond_0", "untimed 380 1")
+    client.write("mlx5_bond_1", "untimed")
+    found = results(project, *site.options)
+    once, always = (found["rdma.bandwidth", f"node002 -> node001 mlx5_bond_{n}"] for n in (0, 1))
+    assert once.startswith("pass") and "380.00 Gb/s" in once
+    assert always.startswith("fail") and "could not time the CPU's clock" in always
+    tries = [call for call in perftest.calls(client) if "_bw -d mlx5_bond_1" in call["line"]]
+    assert len(tries) == 4
+
+
 def test_each_side_is_given_its_own_name_for_the_card(site, project):
     add(site)
     renamed = add(site)

@@ -6,7 +6,7 @@ from imgforge.cluster.rdma.perftest import figure
 from imgforge.cluster.rdma.verdicts import judge
 from imgforge.cluster.remote import Done
 from imgforge.model.site import Floors
-from tests.standins.perftest import LATENCY_HEADING, bandwidth_table, latency_row
+from tests.standins.perftest import LATENCY_HEADING, NO_CLOCK, bandwidth_table, latency_row
 from tests.unit.cluster.test_rdma_plan import bond, host, plan
 
 FLOORS = Floors(rdma_bandwidth=360, rdma_latency=5)
@@ -78,6 +78,16 @@ def test_a_run_that_broke_says_how(client, said):
     found = verdict("bandwidth", client)
     assert found.status == "fail" and found.summary.endswith(said)
     assert not client or client.stderr in "\n".join(found.evidence)
+
+
+@pytest.mark.parametrize(
+    ("kind", "table"),
+    [("bandwidth", bandwidth_table(0)), ("latency", f"{LATENCY_HEADING}\n 2 1000{' inf' * 7}")],
+)
+def test_a_clock_that_could_not_be_timed_is_not_blamed_on_the_link(kind, table):
+    found = verdict(kind, Done("h1", 0, table, NO_CLOCK))
+    assert found.status == "fail" and found.summary.endswith("could not time the CPU's clock")
+    assert "when h1 is idle" in found.fix
 
 
 def test_a_figure_from_the_wrong_numa_node_is_a_warning():

@@ -12,11 +12,12 @@ from imgforge.cluster.rdma.perftest import Kind, Load
 from imgforge.cluster.rdma.plan import Link, Pair, Pinned, waves
 from imgforge.cluster.rdma.rails import label
 from imgforge.cluster.rdma.survey import Ends, Host, survey
-from imgforge.cluster.remote import Job, Remote
+from imgforge.cluster.remote import Done, Job, Remote
 from imgforge.model.progress import Progress
 from imgforge.model.report import Finding
 
 FIRST_PORT = 18500
+ATTEMPTS = 4  # at a round in which perftest could not time the CPU's clock
 
 
 def measure(fleet: Fleet, inside: Inside, load: Load, progress: Progress) -> list[Finding]:
@@ -43,6 +44,12 @@ def _for_perftest(inside: Inside) -> Inside:
     cluster = inside.cluster
     launch = replace(cluster.launch, mounts={})
     return replace(inside, cluster=replace(cluster, nic=cluster.nic or "any", launch=launch))
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    line: list[str]  # that of the last program started
+    ran: list[Done]  # the server, and the client if it was started
 
 
 @dataclass
@@ -98,9 +105,24 @@ class _Run:
         return pair.server in self.dropped or pair.client in self.dropped
 
     def _round(self, pair: Pair, links: Sequence[Link], kind: Kind) -> list[Finding]:
-        """Every server listens before any client starts, so that the links are loaded together."""
+        """A repeat loads every link again, and replaces only the results that were untimed."""
+        kept: dict[int, _Attempt] = {}
+        wanted = list(range(len(links)))
+        for _ in range(ATTEMPTS):
+            if not wanted or self._has_dropped(pair):
+                break
+            attempts = self._attempt(pair, links, kind)
+            kept |= {number: attempts[number] for number in wanted}
+            wanted = [number for number in wanted if verdicts.untimed(kind, kept[number].ran)]
         if self._has_dropped(pair):
             return []
+        return [
+            verdicts.judge(kind, link, attempt.line, attempt.ran, self.inside.cluster.floors)
+            for link, attempt in zip(links, kept.values(), strict=True)
+        ]
+
+    def _attempt(self, pair: Pair, links: Sequence[Link], kind: Kind) -> list[_Attempt]:
+        """Every server listens before any client starts, so that the links are loaded together."""
         host, patience = self.hosts[pair.server], self.fleet.timeout + self.load.duration
         free = (port for port in itertools.count(FIRST_PORT) if port not in host.taken)
         ports = list(itertools.islice(free, len(links)))
@@ -128,12 +150,7 @@ class _Run:
                 self.dropped.setdefault(done.node, problem)
             elif done.problem not in (None, "stopped"):
                 self._check_on(done.node)
-        if self._has_dropped(pair):
-            return []
-        return [
-            verdicts.judge(kind, link, each[-1][0], done, self.inside.cluster.floors)
-            for link, each, done in zip(links, started, ran, strict=True)
-        ]
+        return [_Attempt(each[-1][0], done) for each, done in zip(started, ran, strict=True)]
 
     def _listens(self, server: Remote, port: int) -> bool:
         """perftest's own "Waiting for client" comes before it listens, and stays in its buffer."""

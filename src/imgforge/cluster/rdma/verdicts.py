@@ -17,6 +17,7 @@ _SLOW: dict[Kind, str] = {
     "latency": "check the cores' power saving, and how many switches lie between the two",
 }
 _NO_TRAFFIC = "check that the two ports reach each other, with the same MTU and kind of GID"
+_NO_CLOCK = "Correlation coefficient r^2"
 
 
 def subject(link: Link) -> str:
@@ -36,6 +37,17 @@ def cannot_start(done: Done) -> Finding | None:
     return Finding("rdma.perftest", "fail", summary, _said(done), fix, done.node)
 
 
+def untimed(kind: Kind, ran: Sequence[Done]) -> bool:
+    """perftest times the CPU's clock after the traffic, and a busy node can spoil that.
+
+    It then exits with 0, and gives a sound link a bandwidth of 0 or a latency of inf.
+    """
+    return any(
+        client.code == 0 and _NO_CLOCK in client.stderr and not figure(kind, client.stdout)
+        for client in ran[1:]
+    )
+
+
 def judge(
     kind: Kind, link: Link, line: Sequence[str], ran: Sequence[Done], floors: Floors
 ) -> Finding:
@@ -51,7 +63,7 @@ def judge(
     value = figure(kind, ran[1].stdout) if ran[1:] and ran[1].code == 0 else None
     if not value or value < 0:
         evidence += [text for done in ran for text in _said(done)]
-        return finding("fail", *_failure(PROGRAMS[kind], ran, value))
+        return finding("fail", *_failure(kind, ran, value))
     if kind == "bandwidth":
         limit, unit, bound, beyond = floors.rdma_bandwidth, "Gb/s", "floor", "under"
     else:
@@ -68,7 +80,8 @@ def judge(
     return finding("pass", shown)
 
 
-def _failure(program: str, ran: Sequence[Done], value: float | None) -> tuple[str, str]:
+def _failure(kind: Kind, ran: Sequence[Done], value: float | None) -> tuple[str, str]:
+    program = PROGRAMS[kind]
     if len(ran) == 1:
         return f"{program} did not come to listen", "run that line there, or raise --timeout"
     client = ran[1]
@@ -79,6 +92,9 @@ def _failure(program: str, ran: Sequence[Done], value: float | None) -> tuple[st
         return f"{program} cannot reach its server", fix
     if client.code:
         return f"{program} failed with exit code {client.code}", _NO_TRAFFIC
+    if untimed(kind, ran):
+        fix = f"this says nothing of the link: measure again when {client.node} is idle"
+        return f"{program} could not time the CPU's clock", fix
     if value is None:
         return f"{program} printed no result", "run that line by hand, to see what it prints"
     return "no traffic got through", f"{_NO_TRAFFIC}, or raise --duration"
