@@ -13,6 +13,17 @@ from tests.project import ROOT, Project
 from tests.services import distribution
 from tests.standins.installer import add_installer
 
+SHIPPED_BUILD_SECONDS = 7200
+
+
+def pytest_collection_modifyitems(config, items):
+    """Whichever test first asks for a shipped image waits for its build, within its own limit."""
+    for item in items:
+        if "shipped_image" in item.fixturenames:
+            own = item.get_closest_marker("timeout")
+            seconds = own.args[0] if own else float(config.getini("timeout"))
+            item.add_marker(pytest.mark.timeout(seconds + SHIPPED_BUILD_SECONDS), append=False)
+
 
 @pytest.fixture(scope="session")
 def engine():
@@ -120,7 +131,7 @@ def shipped_image(engine, tmp_path_factory):
             shutil.copy(ROOT / "matrix.yaml", copy.folder)
             shutil.copytree(ROOT / "images", copy.folder / "images")
             made.append(image)
-            copy.run("build", tag, "--relock-missing", timeout=7200)
+            copy.run("build", tag, "--relock-missing", timeout=SHIPPED_BUILD_SECONDS)
         return image
 
     yield build

@@ -11,7 +11,7 @@ BOTH = "llama mixtral bert vit diffusion collectives resume"
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(7200)
+@pytest.mark.timeout(3600)
 @pytest.mark.parametrize(
     ("tag", "names"),
     [
