@@ -12,6 +12,7 @@ from imgforge.registry.backoff import Backoff, UnreachableError, is_busy
 from imgforge.registry.call import Call, pull, push
 from imgforge.registry.credentials import Login
 from imgforge.registry.manifest import MEDIA_TYPES, OCI_INDEX, Descriptor, Manifest, digest_of
+from imgforge.registry.refusals import MissingPartError
 from imgforge.registry.session import MAX_ANSWER, Session
 from imgforge.registry.uploading import Uploader
 
@@ -71,12 +72,11 @@ class Registry:
 
     def put_manifest(self, name: Reference, manifest: Manifest) -> bool:
         """True if the registry itself lists the manifest among its subject's referrers."""
-        response = self._put(name, manifest, retry=True)
-        # Distribution can miss a blob for the moment in which a rival uploads the same one.
-        if b"BLOB_UNKNOWN" in response.content and Backoff().wait():
-            response = self._put(name, manifest, retry=True)
-        if not response.is_success:
-            raise self._session.refusal(f"write {name}", response)
+        backoff = Backoff()
+        while not (response := self._put(name, manifest, retry=True)).is_success:
+            error = self._session.refusal(f"write {name}", response)
+            if not (isinstance(error, MissingPartError) and backoff.wait()):
+                raise error
         return "OCI-Subject" in response.headers
 
     def put_fresh(self, name: Reference, manifest: Manifest, backoff: Backoff) -> bool:

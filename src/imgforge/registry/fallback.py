@@ -9,6 +9,7 @@ from imgforge.model.reference import Reference
 from imgforge.registry.backoff import Backoff
 from imgforge.registry.client import Registry
 from imgforge.registry.manifest import OCI_INDEX, Descriptor, Manifest
+from imgforge.registry.refusals import MissingPartError
 
 SETTLE = 0.25
 LONGEST_SETTLE = 10
@@ -54,10 +55,12 @@ def add(registry: Registry, subject: Reference, entries: Sequence[Descriptor]) -
         try:
             if not registry.put_fresh(tag, Manifest.of(OCI_INDEX, **fields), backoff):
                 continue
-        except ServiceError:
+        except ServiceError as error:
             # An index is refused if it names a manifest that has been deleted since.
             gone = {key for key in known if not registry.digest(subject.with_digest(key))}
-            if not gone or any(entry["digest"] in gone for entry in entries):
+            if any(entry["digest"] in gone for entry in entries):
+                raise
+            if not gone and not (isinstance(error, MissingPartError) and backoff.wait()):
                 raise
             deleted |= gone
             continue

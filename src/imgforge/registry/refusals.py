@@ -6,6 +6,13 @@ from imgforge.model.errors import ServiceError
 from imgforge.registry.backoff import retry_after
 
 
+class MissingPartError(ServiceError):
+    """A manifest names a blob or another manifest that the registry does not find.
+
+    That may not last: Distribution empties its link to a part while a rival writes the same one.
+    """
+
+
 def refusal(host: str, doing: str, response: httpx.Response) -> ServiceError:
     """The response has been read."""
     cause = f"HTTP {response.status_code}{_explanation(response)}"
@@ -17,7 +24,8 @@ def refusal(host: str, doing: str, response: httpx.Response) -> ServiceError:
     elif response.status_code == 429:
         wait = retry_after(response)
         fix = f"it limits requests: try again {f'in {wait:.0f} s' if wait else 'later'}"
-    return ServiceError(f"{host} refused to {doing}", cause=cause, fix=fix)
+    kind = MissingPartError if b"BLOB_UNKNOWN" in response.content else ServiceError
+    return kind(f"{host} refused to {doing}", cause=cause, fix=fix)
 
 
 def _explanation(response: httpx.Response) -> str:

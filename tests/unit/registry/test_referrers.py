@@ -107,17 +107,48 @@ def test_an_index_is_read_again_after_a_refused_write(front, registry, pinned, i
     assert attached(registry, pinned) == [REPORT.data, LOCK.data]
 
 
-def test_a_blob_that_is_missed_for_a_moment_loses_no_attachment(front, registry, pinned, image):
-    misses = [b'{"errors": [{"code": "MANIFEST_BLOB_UNKNOWN"}]}']
+def rewrite_links(front, real, target, links, times):
+    """Empties Distribution's links during that many writes, as a rival's write of the same does."""
+    folder = real.storage / "docker/registry/v2/repositories" / front.home.path
+    met, emptied = [], []
 
     def answer(request):
-        if request.command == "PUT" and "/manifests/" in request.path and misses:
-            return request.reply(400, misses.pop())
+        if request.command == "PUT" and f"/manifests/{target}" in request.path and len(met) < times:
+            met.append(request.path)
+            emptied.extend(folder.glob(f"{links}/sha256/*/link"))
+            for link in emptied:
+                link.write_text("")
+        else:
+            while emptied:
+                link = emptied.pop()
+                link.write_text(f"sha256:{link.parent.name}")
         return front.forward(request)
 
     front.answer = answer
+    return met
+
+
+PARTS = [
+    pytest.param("sha256:", "_layers", id="blob"),
+    pytest.param("sha256-", "_manifests/revisions", id="manifest"),
+]
+
+
+@pytest.mark.parametrize(("target", "links"), PARTS)
+def test_a_part_that_is_missed_for_a_moment_loses_no_attachment(
+    front, real, registry, pinned, image, target, links
+):
+    met = rewrite_links(front, real, target, links, times=2)
     attach(front.registry, front.home, image, REPORT)
-    assert not misses and attached(registry, pinned) == [REPORT.data]
+    assert len(met) == 2 and attached(registry, pinned) == [REPORT.data]
+
+
+@pytest.mark.parametrize(("target", "links"), PARTS)
+def test_a_part_that_stays_missing_ends_the_attempts(front, real, image, target, links):
+    met = rewrite_links(front, real, target, links, times=100)
+    with pytest.raises(ServiceError, match="refused to write") as raised:
+        attach(front.registry, front.home, image, REPORT)
+    assert "BLOB_UNKNOWN" in raised.value.cause and len(met) == 3
 
 
 def test_a_deleted_attachment_is_not_listed_and_blocks_no_other(registry, pinned, image):
